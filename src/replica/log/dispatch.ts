@@ -6,14 +6,18 @@ import type { Entry } from '../../raft/types.js';
 import type { Link } from './link.js';
 import type { Parts } from './parts.js';
 
-/** The most that a commit is delayed, once, when a follower that it counted on stalls. */
-const HOLD_MS = 5;
+/** An entry that is held for a whole check and is still uncommitted shows that the quicker follower stalls. */
+const CHECK_MS = 4;
+const MAX_CHECKS = 6;
 const MAX_HELD_BYTES = 256 * 1024;
 
 interface Held {
-  append: Append;
+  /** The first one, whose entries the others continue. */
+  readonly append: Append;
   readonly entries: Entry[];
+  commit: number;
   bytes: number;
+  checks: number;
 }
 
 /** Whether the first is the better bet for the next acknowledgement. Equals answered a heartbeat in turn. */
@@ -24,8 +28,8 @@ function isQuicker(a: Progress, b: Progress): boolean {
 }
 
 /**
- * Sends Raft's messages. Entries go at once to the followers that a commit needs, and to those with
- * clients. The others get them a few milliseconds later, many to a message and a sync. To Raft that is
+ * Sends Raft's messages. Entries go at once only to the followers that a commit needs. Another follower
+ * gets them with the news of their commit if it has clients, and else many to a message. To Raft that is
  * only a slow link, and it saves a third of the cluster's work when entries are small.
  */
 export class Dispatch {
@@ -37,11 +41,16 @@ export class Dispatch {
   send(link: Link, message: Exclude<Message, { type: 'snapshot' }>): void {
     const { leadership } = this.parts.raft;
     if (message.type === 'append' && leadership !== null && this.canWait(leadership, link.id)) {
-      this.hold(link, message);
-    } else {
-      this.release(link);
-      link.send(message);
+      return this.hold(link, message);
     }
+    const held = this.held.get(link);
+    const isNewsOfHeld = message.type === 'committed' && held?.append.term === message.term;
+    if (isNewsOfHeld && message.index <= lastIndexOf(held)) {
+      held.commit = Math.max(held.commit, message.index);
+      return this.release(link);
+    }
+    this.release(link);
+    link.send(message);
   }
 
   /** Sends what is held for this link, so that nothing overtakes it. */
@@ -49,7 +58,7 @@ export class Dispatch {
     const held = this.held.get(link);
     if (held === undefined) return;
     this.held.delete(link);
-    link.send({ ...held.append, entries: held.entries });
+    link.send({ ...held.append, commit: held.commit, entries: held.entries });
   }
 
   stop(): void {
@@ -58,7 +67,7 @@ export class Dispatch {
 
   private canWait(leadership: Leadership, id: string): boolean {
     const follower = leadership.followers.get(id);
-    if (follower?.state !== 'replicate' || follower.eager || leadership.isDiskBehind) return false;
+    if (follower?.state !== 'replicate' || leadership.isDiskBehind) return false;
     const { voters } = this.parts.raft.log.configuration;
     let quicker = 0;
     for (const voter of voters) {
@@ -70,24 +79,33 @@ export class Dispatch {
 
   private hold(link: Link, append: Append): void {
     let held = this.held.get(link);
-    if (
-      held?.append.term !== append.term ||
-      held.append.prevIndex + held.entries.length !== append.prevIndex
-    ) {
+    if (held?.append.term !== append.term || lastIndexOf(held) !== append.prevIndex) {
       this.release(link);
-      this.held.set(link, (held = { append, entries: [], bytes: 0 }));
+      this.held.set(link, (held = { append, entries: [], commit: 0, bytes: 0, checks: 0 }));
     }
-    held.append = { ...held.append, commit: append.commit };
+    held.commit = append.commit;
     for (const entry of append.entries) {
       held.entries.push(entry);
       held.bytes += entry.data.length;
     }
     if (held.bytes >= MAX_HELD_BYTES) this.release(link);
-    else this.timer ??= this.parts.options.clock.after(HOLD_MS, this.releaseAll);
+    else if (this.timer === null) this.planCheck();
   }
 
-  private readonly releaseAll = (): void => {
+  private planCheck(): void {
+    const { lastIndex } = this.parts.raft.log;
+    this.timer = this.parts.options.clock.after(CHECK_MS, () => this.check(lastIndex));
+  }
+
+  private check(awaitedIndex: number): void {
+    const { leadership, log } = this.parts.raft;
+    const isGoingWell = leadership?.successor === null && log.commitIndex >= awaitedIndex;
+    for (const [link, held] of this.held) if (!isGoingWell || ++held.checks >= MAX_CHECKS) this.release(link);
     this.timer = null;
-    for (const link of this.held.keys()) this.release(link);
-  };
+    if (this.held.size > 0) this.planCheck();
+  }
+}
+
+function lastIndexOf({ append, entries }: Held): number {
+  return append.prevIndex + entries.length;
 }

@@ -1,4 +1,5 @@
 import type { Write } from '../../raft/outbox.js';
+import { Appender } from './appender.js';
 import { Applier } from './applier.js';
 import { Checkpoints } from './checkpoints.js';
 import { Dispatch } from './dispatch.js';
@@ -19,6 +20,7 @@ export class Pipeline {
   readonly snapshots: Snapshots;
   /** The highest commit index that a leader has named, which our own log may not reach yet. */
   leaderCommit = 0;
+  private readonly appender: Appender;
   private readonly dispatch: Dispatch;
   private readonly proposals: Proposals;
   private readonly reads: Reads;
@@ -36,6 +38,7 @@ export class Pipeline {
     this.applier = new Applier(parts);
     this.checkpoints = new Checkpoints(parts);
     this.snapshots = new Snapshots(parts);
+    this.appender = new Appender(parts);
     this.dispatch = new Dispatch(parts);
     this.proposals = new Proposals(parts.machine, parts.options.clock);
     this.reads = new Reads(parts.raft.log);
@@ -84,6 +87,7 @@ export class Pipeline {
   stop(): void {
     this.snapshots.cancelAll();
     this.dispatch.stop();
+    this.appender.stop();
   }
 
   /** Acts on whatever Raft has decided. */
@@ -123,7 +127,7 @@ export class Pipeline {
       this.checkpoints.snapshotInstalled(snapshot.index);
       this.snapshots.install(snapshot, hasEntries ? ignore : this.synced);
     }
-    if (hasEntries) store.append(entries, this.synced);
+    if (hasEntries) this.appender.append(entries, this.synced);
   }
 
   private readonly synced = (): void => this.parts.act(() => this.parts.raft.synced());
