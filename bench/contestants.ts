@@ -24,10 +24,24 @@ const ALL_FAULTS = ['killed', 'frozen', 'stopped'] as const;
 const CURATOR = ['zookeeper', 'libcurator-recipes-java', 'default-jdk-headless'];
 /** Four JVMs on two cores take this long to compile their hot paths. */
 const JVM_WARM_SECONDS = 30;
+const NODE_WARM_SECONDS = 10;
 
 export const OURS: readonly Contestant[] = [
-  { id: 'lock', label: 'lockkeeper', start: lockkeeper, driver: 'lock', faults: ALL_FAULTS },
-  { id: 'withLock', label: 'lockkeeper, withLock', start: lockkeeper, driver: 'withLock' },
+  {
+    id: 'lock',
+    label: 'lockkeeper',
+    start: lockkeeper,
+    driver: 'lock',
+    faults: ALL_FAULTS,
+    warmSeconds: NODE_WARM_SECONDS,
+  },
+  {
+    id: 'withLock',
+    label: 'lockkeeper, withLock',
+    start: lockkeeper,
+    driver: 'withLock',
+    warmSeconds: NODE_WARM_SECONDS,
+  },
 ];
 
 export const PEERS: readonly Contestant[] = [
@@ -37,6 +51,7 @@ export const PEERS: readonly Contestant[] = [
     start: () => lockkeeper({ tls: true }),
     driver: 'lock',
     loads: ['spread'],
+    warmSeconds: NODE_WARM_SECONDS,
   },
   {
     id: 'curator',
@@ -92,6 +107,7 @@ export const PEERS: readonly Contestant[] = [
     driver: 'lock',
     loads: ['spread'],
     packages: ['gcc', 'libc6-dev'],
+    warmSeconds: NODE_WARM_SECONDS,
   },
   {
     id: 'slow-zookeeper',

@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Contestant } from './contestants.js';
 import { Driver } from './driver.js';
@@ -5,10 +6,13 @@ import type { LoadShape } from './drivers/run-load.js';
 import { type Figures, progress, short } from './figures.js';
 import { FAULTS, type Fault, LOADS, type Load, OUTAGE_LOAD } from './loads.js';
 import type { Service } from './services.js';
-import { cpuMs, memoryMb } from './usage.js';
+import { cpuMs, memoryMb, stolenMs } from './usage.js';
 
 /** Each takes a fresh cluster and up to a quarter of a minute, and they vary little. */
 const OUTAGE_ROUNDS = 3;
+/** A virtual machine's host may take the cores away. Past this share, a measurement is taken again. */
+const MAX_STOLEN_SHARE = 0.02;
+const ATTEMPTS = 3;
 
 export interface Plan {
   readonly rounds: number;
@@ -37,7 +41,7 @@ function shapeFor(
 async function warmUp(entrant: Entrant): Promise<void> {
   const { service, client, warmSeconds = 3, loads = Object.keys(LOADS) as Load[] } = entrant;
   for (const load of loads) {
-    const seconds = load === 'spread' ? warmSeconds : Math.max(2, warmSeconds / 5);
+    const seconds = load === 'spread' ? warmSeconds : Math.min(warmSeconds, 6);
     await client.run(service.servers, shapeFor(entrant, load, 0, seconds));
   }
 }
@@ -45,14 +49,32 @@ async function warmUp(entrant: Entrant): Promise<void> {
 async function measureLoad(entrant: Entrant, load: Load, seconds: number): Promise<Record<string, number>> {
   const { service, client } = entrant;
   let usedMs = 0;
+  let lostMs = 0;
   let memory = 0;
   const result = await client.run(service.servers, shapeFor(entrant, load, 1, seconds), () => {
     usedMs = cpuMs(service.pids) - usedMs;
+    lostMs = stolenMs() - lostMs;
     memory = memoryMb(service.pids);
   });
   const { cycles, p50Ms, p99Ms, worstMs, fewestTurns, mostTurns } = result;
   const usage = service.pids.length > 0 && { cpuUs: (1000 * usedMs) / cycles, memoryMb: memory };
-  return { rate: cycles / seconds, p50Ms, p99Ms, worstMs, turnGap: mostTurns - fewestTurns, ...usage };
+  const stolenShare = lostMs / (1000 * seconds * availableParallelism());
+  const turnGap = mostTurns - fewestTurns;
+  return { rate: cycles / seconds, p50Ms, p99Ms, worstMs, turnGap, stolenShare, ...usage };
+}
+
+/** The attempt that the host disturbed least, whatever its result. */
+async function measureUndisturbed(
+  entrant: Entrant,
+  load: Load,
+  seconds: number,
+): Promise<Record<string, number>> {
+  let calmest = await measureLoad(entrant, load, seconds);
+  for (let attempt = 1; attempt < ATTEMPTS && calmest.stolenShare > MAX_STOLEN_SHARE; attempt++) {
+    const measures = await measureLoad(entrant, load, seconds);
+    if (measures.stolenShare < calmest.stolenShare) calmest = measures;
+  }
+  return calmest;
 }
 
 /** On a cluster of its own, since the fault costs it a node. */
@@ -92,9 +114,11 @@ export async function runRounds(
     for (let round = 1; round <= plan.rounds; round++) {
       for (const load of Object.keys(LOADS).filter((name) => plan.loads.includes(name)) as Load[]) {
         for (const entrant of entrants.filter(({ loads }) => loads?.includes(load) ?? true)) {
-          const measures = await measureLoad(entrant, load, plan.seconds);
+          const measures = await measureUndisturbed(entrant, load, plan.seconds);
           figures.add(entrant.id, load, measures);
-          progress(`round ${round}, ${load}: ${entrant.label}: ${short(measures.rate)} cycles/s`);
+          progress(
+            `round ${round}, ${load}: ${entrant.label}: ${short(measures.rate)} cycles/s, ${Math.round(100 * measures.stolenShare)}% stolen`,
+          );
         }
       }
     }

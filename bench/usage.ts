@@ -4,9 +4,9 @@ import { readFileSync } from 'node:fs';
 
 const TICK_MS = 10;
 
-function read(pid: number, file: string): string {
+function read(folder: number | '.', file: string): string {
   try {
-    return readFileSync(`/proc/${pid}/${file}`, 'utf8');
+    return readFileSync(`/proc/${folder}/${file}`, 'utf8');
   } catch {
     // A child that has just ended.
     return '';
@@ -25,6 +25,11 @@ export function cpuMs(pids: readonly number[]): number {
   const ticksOf = (pid: number) =>
     sum(read(pid, 'stat').replace(/.*\) /, '').split(' ').slice(11, 15).map(Number));
   return TICK_MS * sum(pids.flatMap((pid) => [pid, ...childrenOf(pid)]).map(ticksOf));
+}
+
+/** The time that a hypervisor has kept this machine's cores from it. */
+export function stolenMs(): number {
+  return TICK_MS * Number(read('.', 'stat').split(/\s+/)[8] ?? 0);
 }
 
 function megabytes(pid: number, field: string): number {
