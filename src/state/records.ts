@@ -1,4 +1,4 @@
-import { encodeToKeep } from '../protocol/codec.js';
+import { encode, encodeToKeep } from '../protocol/codec.js';
 import type { Who } from '../protocol/messages.js';
 import { ClaimState, type Mode, type Scope } from '../protocol/writes.js';
 import type { Acl } from './acl.js';
@@ -143,13 +143,16 @@ function summary({ revision, time, wallMs, quotas, quietUntil }: State): Uint8Ar
   return encodeToKeep([revision, time, wallMs, quotas, quietUntil] satisfies SummaryRecord);
 }
 
-/** The records changed since the last call, each key once. A null value deletes its key. */
+/**
+ * The records changed since the last call. A null value deletes its key, and of two changes to a key the
+ * later counts. The values pin a shared arena, so store them and let them go.
+ */
 export function takeChanges(state: State): [key: string, value: Uint8Array | null][] {
   const { changed, removed } = state.dirty.take();
-  const changes = new Map<string, Uint8Array | null>([[Letter.Summary, summary(state)]]);
-  for (const item of removed) changes.set(keyOf(item), null);
-  for (const item of changed) changes.set(keyOf(item), encodeToKeep(recordOf(item)));
-  return Array.from(changes);
+  const changes: [string, Uint8Array | null][] = [[Letter.Summary, summary(state)]];
+  for (const item of removed) changes.push([keyOf(item), null]);
+  for (const item of changed) changes.push([keyOf(item), encode(recordOf(item))]);
+  return changes;
 }
 
 /** Every record, in key order. The state must not change meanwhile. */

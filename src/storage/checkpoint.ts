@@ -42,27 +42,26 @@ export async function readCheckpoint(view: DiskView): Promise<CheckpointReader> 
   };
 }
 
-/** The writes that store these records in a generation. They are added to its tally. */
-export function sealRecords(generation: number, records: Iterable<DiskWrite>, tally: Tally): DiskWrite[] {
+/** A generation's records by their keys on the disk. Of two with one name, the later counts. */
+export function byKey(generation: number, records: readonly DiskWrite[]): Map<string, Uint8Array | null> {
   const prefix = statePrefix(generation);
-  return Array.from(records, ([name, value]): DiskWrite => {
-    const key = prefix + name;
-    if (value === null) return [key, null];
-    const record = seal(key, value);
-    tally.add(crcOf(record));
-    return [key, record];
-  });
+  const values = new Map<string, Uint8Array | null>();
+  for (const [name, value] of records) values.set(prefix + name, value);
+  return values;
 }
 
-/** Takes the stored records with these names out of a generation's tally. */
-export async function forgetRecords(
-  disk: Disk,
-  generation: number,
-  names: Iterable<string>,
-  tally: Tally,
-): Promise<void> {
-  const prefix = statePrefix(generation);
-  for (const record of await disk.get(Array.from(names, (name) => prefix + name))) {
-    if (record !== undefined) tally.remove(crcOf(record));
-  }
+/** The writes that store these values. They are added to the tally. */
+export function sealRecords(values: ReadonlyMap<string, Uint8Array | null>, tally: Tally): DiskWrite[] {
+  const writes: DiskWrite[] = [];
+  values.forEach((value, key) => {
+    const record = value && seal(key, value);
+    if (record !== null) tally.add(crcOf(record));
+    writes.push([key, record]);
+  });
+  return writes;
+}
+
+/** Takes the records that are stored under these keys out of the tally. */
+export async function forgetRecords(disk: Disk, keys: readonly string[], tally: Tally): Promise<void> {
+  for (const record of await disk.get(keys)) if (record !== undefined) tally.remove(crcOf(record));
 }

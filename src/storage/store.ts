@@ -1,6 +1,6 @@
 import assert from 'node:assert';
 import type { Entry, HardState, LogPosition } from '../raft/types.js';
-import { type CheckpointReader, forgetRecords, readCheckpoint, sealRecords } from './checkpoint.js';
+import { byKey, type CheckpointReader, forgetRecords, readCheckpoint, sealRecords } from './checkpoint.js';
 import type { Disk, DiskRecord, DiskWrite } from './disk.js';
 import { generationPrefix, headWrite, type Manifest, manifestWrite } from './layout.js';
 import { Tally } from './record.js';
@@ -121,15 +121,15 @@ export class Store {
   checkpoint(position: LogPosition, changes: readonly DiskWrite[], dropLogThrough: number, done: Done): void {
     assert(dropLogThrough <= position.index, 'only entries in the checkpoint are dropped');
     const { generation } = this;
-    const records = new Map(changes);
+    const values = byKey(generation, changes);
     const isSuperseded = (): boolean =>
       generation !== this.generation || position.index < (this.position?.index ?? 0);
     const write = async (): Promise<void> => {
       if (this.ended !== null) return;
       const tally = new Tally(this.manifest.count, this.manifest.sum);
-      await forgetRecords(this.disk, generation, records.keys(), tally);
+      await forgetRecords(this.disk, [...values.keys()], tally);
       if (isSuperseded()) return this.synced([], done);
-      const writes = sealRecords(generation, records, tally);
+      const writes = sealRecords(values, tally);
       this.log.dropThrough(position.index < this.log.nextIndex ? dropLogThrough : position.index, writes);
       writes.push(this.setManifest(position, tally));
       return this.synced(writes, done);
@@ -157,7 +157,7 @@ export class Store {
     return {
       add: (records, done) => {
         assert(open, 'a snapshot takes no records after its end');
-        this.queue.write(sealRecords(generation, records, tally), done);
+        this.queue.write(sealRecords(byKey(generation, records), tally), done);
       },
       commit: (position, done) => {
         assert(open, 'a snapshot ends once');

@@ -34,7 +34,7 @@ export interface Machine {
 
   readonly dirtyRecords: number;
 
-  /** The records changed since the last call, as of the last entry applied. */
+  /** The records changed since the last call, as of the last entry applied. A key's last change counts. */
   takeChanges(): RecordChange[];
 
   /** Begins to replace the state: from the checkpoint at start, or from a leader's snapshot. */

@@ -61,7 +61,8 @@ export class LevelDisk implements Disk {
   }
 
   get(keys: readonly string[]): Promise<(Uint8Array | undefined)[]> {
-    return this.database.getMany([...keys], { fillCache: false });
+    // Keys come in runs of neighbours, and without the cache each would decompress its block again.
+    return this.database.getMany([...keys], { fillCache: true });
   }
 
   view(): DiskView {
