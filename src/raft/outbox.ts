@@ -22,6 +22,15 @@ interface PendingWrite extends Write {
 
 const NO_MESSAGES: readonly Envelope[] = [];
 
+/** The newest answer of a kind says all that the older did, so a slow disk makes no queue of them. */
+function withNewest(envelopes: readonly Envelope[], newest: Envelope): Envelope[] {
+  const kept = envelopes.filter(
+    ({ to, message }) => to !== newest.to || message.type !== newest.message.type,
+  );
+  kept.push(newest);
+  return kept;
+}
+
 /** What the core wants written and sent, and which messages must wait for which writes. */
 export class Outbox {
   private messages: Envelope[] = [];
@@ -68,9 +77,7 @@ export class Outbox {
   sendWhenSynced(to: string, message: Message): void {
     const last = this.open ?? this.inFlight.at(-1);
     if (last === undefined) return this.send(to, message);
-    // The newest of a kind says all that the older did, so a stalled disk makes no growing queue.
-    last.held = last.held.filter((held) => held.to !== to || held.message.type !== message.type);
-    last.held.push({ to, message });
+    last.held = withNewest(last.held, { to, message });
   }
 
   takeMessages(): readonly Envelope[] {
@@ -91,7 +98,8 @@ export class Outbox {
   finishWrite(term: number): Write {
     const write = this.inFlight.shift();
     assert(write !== undefined, 'only a write that was taken completes');
-    for (const held of write.held) if (held.message.term === term) this.messages.push(held);
+    for (const held of write.held)
+      if (held.message.term === term) this.messages = withNewest(this.messages, held);
     return write;
   }
 

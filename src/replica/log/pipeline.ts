@@ -119,18 +119,16 @@ export class Pipeline {
   /** The store finishes writes in order, so the last part's completion stands for the whole. */
   private persist({ hardState, snapshot, entries }: Write): void {
     const { store } = this.parts;
+    const { synced } = this.appender;
     const hasEntries = entries.length > 0;
-    if (hardState !== null)
-      store.saveHardState(hardState, snapshot !== null || hasEntries ? ignore : this.synced);
+    if (hardState !== null) store.saveHardState(hardState, snapshot !== null || hasEntries ? ignore : synced);
     if (snapshot !== null) {
       this.applier.index = snapshot.index;
       this.checkpoints.snapshotInstalled(snapshot.index);
-      this.snapshots.install(snapshot, hasEntries ? ignore : this.synced);
+      this.snapshots.install(snapshot, hasEntries ? ignore : synced);
     }
-    if (hasEntries) this.appender.append(entries, this.synced);
+    if (hasEntries) this.appender.append(entries);
   }
-
-  private readonly synced = (): void => this.parts.act(() => this.parts.raft.synced());
 
   private findRoute(): void {
     const { term, leader, leadership } = this.parts.raft;

@@ -21,9 +21,11 @@ async function start({ hasClients }: { hasClients: boolean }) {
 }
 
 function countFramesTo(cluster: LogCluster, { name }: Node) {
-  const count = { frames: 0 };
-  cluster.onFrame = (_from, to, bytes) => {
-    if (to === name && decodePeerMessage(bytes).type !== 'heartbeat') count.frames++;
+  const count = { frames: 0, acknowledgements: 0 };
+  cluster.onFrame = (from, to, bytes) => {
+    const { type } = decodePeerMessage(bytes);
+    if (to === name && type !== 'heartbeat') count.frames++;
+    if (from === name && type === 'accepted') count.acknowledgements++;
   };
   return count;
 }
@@ -48,7 +50,7 @@ test('a spare follower with clients applies each entry as soon as the other, fro
     expect(spare.machine.values.has(`key${i}`)).toBe(true);
   }
   expect(count.frames).toBeLessThan(1.4 * WRITES);
-  expect(syncs.mock.calls.length).toBeLessThan(WRITES / 2);
+  expect(Math.max(count.acknowledgements, syncs.mock.calls.length)).toBeLessThan(WRITES / 2);
 });
 
 test('what a spare follower was slow to write reaches its disk with no further write', async () => {
