@@ -175,47 +175,25 @@ test('a request behind a long queue travels with the next release, or alone afte
   const cluster = await MemoryCluster.start({ upkeep: { tickMs: 60_000 } });
   const [holder, late] = [await new Wire(cluster).open(), await new Wire(cluster).open()];
   await holder.write(...times(21, () => [Op.Acquire, '/a']));
-  const { log, state } = cluster.leader.replica;
+  const { log } = cluster.leader.replica;
   const before = log.appliedIndex;
-  const applied = () => state.sessions.get(late.session).applied;
   late.say([ToNode.Writes, 0, 1, [[Op.Acquire, '/a']]]);
   await cluster.advance(10);
   await holder.write([Op.Release, 1]);
-  expect([log.appliedIndex - before, applied()]).toEqual([1, 1]);
+  expect([log.appliedIndex - before, late.all(ToClient.Results).length]).toEqual([1, 1]);
 
-  late.say([ToNode.Writes, 0, 2, [[Op.Acquire, '/a']]]);
-  await cluster.until(() => applied() === 2, 30);
-});
-
-/** A session that holds /a and waits for it too, and another session. */
-async function queueOfTwo() {
-  const cluster = await MemoryCluster.start();
-  const [holder, late] = [await new Wire(cluster).open(), await new Wire(cluster).open()];
-  await holder.write([Op.Acquire, '/a'], [Op.Acquire, '/a']);
-  return { cluster, holder, late };
-}
-
-test('a short wait behind another waiter is answered in one frame, ahead of the release that ends it', async () => {
-  const { cluster, holder, late } = await queueOfTwo();
-  const frames = vi.spyOn(late, 'send');
-  late.say([ToNode.Writes, 0, 1, [[Op.Acquire, '/a']]]);
-  await cluster.advance(20);
-  const holderFrames = vi.spyOn(holder, 'send');
-  await holder.write([Op.Release, 2], [Op.Release, 1]);
-  expect(late.heard.slice(-2).map(([kind]) => kind)).toEqual([ToClient.Results, ToClient.Claim]);
-  await cluster.advance(200);
-  expect(frames).toHaveBeenCalledOnce();
-  expect(frames).toHaveBeenCalledBefore(holderFrames);
-});
-
-test('a long wait is confirmed within a moment, and at once to a client that reads', async () => {
-  const { cluster, late } = await queueOfTwo();
-  late.say([ToNode.Writes, 0, 1, [[Op.Acquire, '/a']]]);
-  await cluster.until(() => late.all(ToClient.Results).length === 1, 120);
-  late.say([ToNode.Read, 1, Query.Get, '/key', '']);
-  await late.next(ToClient.Answer);
   late.say([ToNode.Writes, 1, 2, [[Op.Acquire, '/a']]]);
-  await cluster.until(() => late.all(ToClient.Results).length === 2, 20);
+  await cluster.until(() => late.all(ToClient.Results).length === 2, 30);
+});
+
+test('a grant leaves ahead of the other answers of its entry', async () => {
+  const cluster = await MemoryCluster.start();
+  const [holder, next, other] = await Promise.all(times(3, () => new Wire(cluster).open()));
+  await holder.write([Op.Acquire, '/a']);
+  await next.write([Op.Acquire, '/a']);
+  const [grant, answer] = [vi.spyOn(next, 'send'), vi.spyOn(other, 'send')];
+  await Promise.all([other.write(set('/key')), holder.write([Op.Release, 1])]);
+  expect(grant).toHaveBeenCalledBefore(answer);
 });
 
 test('a watcher that stops reading is sent nothing, and then catches up or is reset', async () => {

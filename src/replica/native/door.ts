@@ -14,7 +14,7 @@ export class NativeDoor implements Door {
     private readonly host: DoorHost,
     private readonly crowd: number,
   ) {
-    this.postbag = new Postbag(host.clock);
+    this.postbag = new Postbag((flush) => host.clock.soon(flush));
   }
 
   get connectionCount(): number {

@@ -1,4 +1,3 @@
-import type { Clock, Timer } from '../../protocol/clock.js';
 import { encode } from '../../protocol/codec.js';
 import type { Connection } from '../../protocol/connection.js';
 import type { NodeMessage } from '../../protocol/messages.js';
@@ -10,18 +9,16 @@ const FRAME_BYTES = 512 * 1024;
 const CONGESTED_BYTES = 1024 * 1024;
 /** Past this, the client is not reading at all. */
 const OVERFLOW_BYTES = 32 * 1024 * 1024;
-/** How long a message that nobody waits for may wait for company. */
-const PATIENCE_MS = 100;
 
 /** Flushes all the outboxes that have something, once a loop turn. */
 export class Postbag {
   private waiting: Outbox[] = [];
   private first: Outbox[] = [];
 
-  constructor(readonly clock: Clock) {}
+  constructor(private readonly soon: (flush: () => void) => void) {}
 
   add(outbox: Outbox): void {
-    if (this.waiting.push(outbox) === 1) this.clock.soon(this.flush);
+    if (this.waiting.push(outbox) === 1) this.soon(this.flush);
   }
 
   /** For one that has been added. */
@@ -42,8 +39,6 @@ export class Postbag {
 export class Outbox {
   private messages: NodeMessage[] = [];
   private bytes = 0;
-  /** Set while its messages are all in no hurry. */
-  private patience: Timer | null = null;
   onOverflow: () => void = () => {};
 
   constructor(
@@ -57,17 +52,9 @@ export class Outbox {
 
   /** `bytes` is an estimate of its size. */
   push(message: NodeMessage, bytes: number = SMALL_MESSAGE_BYTES): void {
-    if (this.messages.push(message) === 1 || this.patience !== null) this.postbag.add(this);
-    this.endPatience();
+    if (this.messages.push(message) === 1) this.postbag.add(this);
     this.bytes += bytes;
     if (this.bytes >= FRAME_BYTES) this.flush();
-  }
-
-  /** For a small message that may as well leave with the next one. */
-  pushLater(message: NodeMessage): void {
-    if (this.messages.length > 0) return this.push(message);
-    this.messages.push(message);
-    this.patience = this.postbag.clock.after(PATIENCE_MS, () => this.flush());
   }
 
   /** What has been pushed leaves ahead of other connections' frames. */
@@ -80,13 +67,7 @@ export class Outbox {
     const { messages } = this;
     this.messages = [];
     this.bytes = 0;
-    this.endPatience();
     this.connection.send(encode(messages));
     if (this.connection.bufferedBytes > OVERFLOW_BYTES) this.onOverflow();
-  }
-
-  private endPatience(): void {
-    this.patience?.cancel();
-    this.patience = null;
   }
 }

@@ -91,8 +91,6 @@ export class SessionLink implements Attachment, Source {
 
   answered(count: number): void {
     const { results, applied } = this.session;
-    if (count === 1 && this.isInNoHurry(applied))
-      return this.outbox.pushLater([ToClient.Results, applied, results.slice(-1) as Result[]]);
     let from = results.length - count;
     let bytes = 0;
     for (let at = from; at < results.length; at++) {
@@ -140,16 +138,6 @@ export class SessionLink implements Attachment, Source {
     if (!this.isPaused || this.isStopped) return;
     this.isPaused = false;
     this.connection.resume();
-  }
-
-  /**
-   * A request that is queued behind another waiter can hear so with its grant, which saves a frame. Not so
-   * for a client that reads: its reads wait for its writes' results.
-   */
-  private isInNoHurry(request: number): boolean {
-    if (this.reads !== null) return false;
-    const claim = this.session.claims.get(request);
-    return claim?.state === ClaimState.Waiting && claim.entry?.previous?.admitted === false;
   }
 
   private submit([, acknowledged, first, given]: Writes, frameBytes: number): void {
