@@ -7,7 +7,7 @@ const MAX_WAITING_BYTES = 256 * 1024;
 
 /**
  * Hands entries to the store, and tells Raft of each write that is synced. Entries that arrive committed are
- * on a majority's disks already, so nobody waits for them here: they share a later sync, and one
+ * on a majority's disks already, so no commit needs them here: they share a later sync, and one
  * acknowledgement. To Raft that is only a slow disk.
  */
 export class Appender {

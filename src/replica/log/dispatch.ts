@@ -40,7 +40,7 @@ export class Dispatch {
 
   send(link: Link, message: Exclude<Message, { type: 'snapshot' }>): void {
     const { leadership } = this.parts.raft;
-    if (message.type === 'append' && leadership !== null && this.canWait(leadership, link.id)) {
+    if (message.type === 'append' && leadership !== null && this.canWait(leadership, link.id, message)) {
       return this.hold(link, message);
     }
     const held = this.held.get(link);
@@ -65,9 +65,11 @@ export class Dispatch {
     this.timer?.cancel();
   }
 
-  private canWait(leadership: Leadership, id: string): boolean {
+  private canWait(leadership: Leadership, id: string, append: Append): boolean {
     const follower = leadership.followers.get(id);
     if (follower?.state !== 'replicate' || leadership.isDiskBehind) return false;
+    // No news of a commit would follow, to take along entries that are committed already.
+    if (follower.eager && append.commit > append.prevIndex) return false;
     const { voters } = this.parts.raft.log.configuration;
     let quicker = 0;
     for (const voter of voters) {
