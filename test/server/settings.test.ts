@@ -51,6 +51,7 @@ test("clients' variables and those that Kubernetes adds are no settings", async 
     'TOKEN',
     'CA',
     'ACCESS_KEY',
+    'ZOOKEEPER_AUTH',
     'SERVICE_HOST',
     'SERVICE_PORT_WEB',
     'PORT_7420_TCP_ADDR',
