@@ -27,7 +27,7 @@ async function backup(file: string, options: BackupOptions): Promise<void> {
   const progress = new Progress();
   const onBytes = (total: number): void => progress.show(() => `${formatBytes(total)} so far`);
   const saving = file === '-' ? copyBackup(bytes, write, onBytes) : saveBackup(bytes, file, onBytes);
-  const size = await saving.finally(() => progress.end());
+  const size = await saving.finally(() => progress.clear());
   const source = node && ` of ${node.name}, whose log ends at term ${node.term} and index ${node.index},`;
   const summary = `Saved ${size.records} records (${formatBytes(size.bytes)})${source ?? ''}`;
   if (file === '-') warn(`${summary} on standard output.`);

@@ -6,7 +6,7 @@ import { isPath, ROOT } from '../protocol/names.js';
 import { Api } from './api.js';
 import { type ClientOptions, clientCommand, jsonOption } from './client-options.js';
 import { offerAll, type Tally } from './import/copy.js';
-import { Progress } from './import/progress.js';
+import { Progress } from './progress.js';
 import { exists, walk } from './import/source-tree.js';
 import { ZooKeeperClient } from './import/zookeeper-client.js';
 import { printJson, printLine, warn } from './terminal.js';
@@ -67,11 +67,11 @@ async function importZooKeeper(options: ImportOptions): Promise<void> {
   const { addresses, top } = options.from;
   const api = new Api(options);
   const client = await ZooKeeperClient.connect(addresses, loginsOf(options));
-  const progress = new Progress();
+  const progress = new Progress({ showsAtOnce: true });
   const pass = (verb: string, create: boolean): Promise<Tally> =>
     offerAll(walk(client, top), api, {
       create,
-      progress: (tally) => progress.show(`${verb}: ${tally.matching + tally.problems} nodes so far`),
+      progress: (tally) => progress.show(() => `${verb}: ${tally.matching + tally.problems} nodes so far`),
       problem(path, problem) {
         // The second pass meets each problem again, and those that arose in between.
         if (create) return;

@@ -3,7 +3,12 @@ const LOG_INTERVAL_MS = 5000;
 
 /** Tells standard error how a long job is going: on one line of a terminal, else a line now and then. */
 export class Progress {
-  #shownAt = performance.now();
+  #shownAt: number;
+
+  /** By default a job that ends quickly shows nothing. */
+  constructor({ showsAtOnce = false }: { showsAtOnce?: boolean } = {}) {
+    this.#shownAt = showsAtOnce ? -Infinity : performance.now();
+  }
 
   show(text: () => string): void {
     const { isTTY } = process.stderr;
@@ -12,7 +17,8 @@ export class Progress {
     process.stderr.write(isTTY ? `\x1b[K${text()}\r` : `${text()}\n`);
   }
 
-  end(): void {
+  /** Makes way for other output. */
+  clear(): void {
     if (process.stderr.isTTY) process.stderr.write('\x1b[K');
   }
 }

@@ -43,7 +43,7 @@ async function restore(file: string, flags: Flags & { readonly clientsStopped?: 
     progress.show(() => `wrote ${records} records`);
   };
   const restoring = restoreNode(settings, readBackup(file, progress), { clientsStopped, onRun });
-  const takenAt = await restoring.finally(() => progress.end());
+  const takenAt = await restoring.finally(() => progress.clear());
   const { id, data, peers } = settings;
   const others = peers.map(({ name }) => name).filter((name) => name !== id);
   const lines = [

@@ -1,7 +1,7 @@
 import type { ConnectionOptions } from 'node:tls';
 import { CLIENT_PATH, type Dial } from '../protocol/connection.js';
 import { MAX_FRAME_BYTES } from '../protocol/limits.js';
-import { wsDial } from '../protocol/ws-connection.js';
+import { wsDial } from '../protocol/ws-dial.js';
 
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 

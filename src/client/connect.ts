@@ -59,7 +59,7 @@ export function defaultServers(): string {
 }
 
 /** The given options, with the CA that `LOCKKEEPER_CA` names. Undefined when neither asks for TLS. */
-export function tlsOptions(given?: ConnectionOptions): ConnectionOptions | undefined {
+function tlsOptions(given?: ConnectionOptions): ConnectionOptions | undefined {
   const file = setting('LOCKKEEPER_CA');
   if (file === undefined || given?.ca !== undefined) return given;
   let ca: Buffer;

@@ -13,3 +13,7 @@ export interface Access {
 
 /** Everyone's access on a node that has no keys. */
 export const FULL_ACCESS: Access = { name: 'anonymous', role: 'admin', prefix: '/' };
+
+export function hasRole({ role: own }: Access, role: Role): boolean {
+  return own === role || own === 'admin' || ROLES.indexOf(own) > ROLES.indexOf(role);
+}

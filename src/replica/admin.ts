@@ -1,7 +1,7 @@
-import type { Access, Role } from '../protocol/access.js';
-import { DeniedError, InvalidArgumentError, UnavailableError } from '../protocol/errors.js';
+import type { Access } from '../protocol/access.js';
+import { InvalidArgumentError, UnavailableError } from '../protocol/errors.js';
 import type { NodeStanding } from '../protocol/import.js';
-import { prefixToPath, quotePath, ROOT, toName, toPath } from '../protocol/names.js';
+import { prefixToPath, quotePath, toName, toPath } from '../protocol/names.js';
 import type { KeyReport, LockReport, ReportPage, SessionReport } from '../protocol/reports.js';
 import { Cmd, type Command, type ImportedNode } from '../state/commands.js';
 import { compareNode } from '../state/import.js';
@@ -10,7 +10,7 @@ import { justAfter } from '../state/sorted-paths.js';
 import type { TreeNode } from '../state/tree-node.js';
 import type { DoorHost } from './door-host.js';
 import { isContended, isLock } from './path-index.js';
-import { denial } from './permissions.js';
+import { requireAccess } from './permissions.js';
 import { WRITE_COST } from './proposer.js';
 import { isReadableKey, keyReport, lockReport, sessionReport } from './reports.js';
 
@@ -18,7 +18,7 @@ const QUORUM_TIMEOUT_MS = 5000;
 const DEFAULT_ROWS = 200;
 const MAX_ROWS = 1000;
 /** A page also ends once it shows this many holders and waiters. */
-const MAX_CONTENDERS = 5000;
+const MAX_PAGE_CONTENDERS = 5000;
 
 export interface ListRequest {
   /** A name. By default, all that the access key may see. */
@@ -31,12 +31,6 @@ export interface ListRequest {
   readonly contended?: boolean;
   /** The caller asks again and again, so in a large tree new names may show late. Rows are still current. */
   readonly polling?: boolean;
-}
-
-/** Throws unless this access reaches that role on that path. */
-export function demand(access: Access, role: Role, path: string = ROOT): void {
-  const reason = denial(access, role, path);
-  if (reason !== null) throw new DeniedError(reason);
 }
 
 function rowLimit({ limit = DEFAULT_ROWS }: ListRequest): number {
@@ -71,7 +65,7 @@ export class Admin {
   }
 
   async sessions(access: Access, request: ListRequest): Promise<ReportPage<SessionReport>> {
-    demand(access, 'read');
+    requireAccess(access, 'read');
     await this.catchUp();
     const { state } = this.host;
     const search = request.search?.toLowerCase() ?? '';
@@ -90,7 +84,7 @@ export class Admin {
   /** Takes a lock from the holder or waiter with that token. */
   async release(access: Access, name: string, token: number): Promise<void> {
     const path = toPath(name);
-    demand(access, 'admin', path);
+    requireAccess(access, 'admin', path);
     await this.catchUp();
     if (findEntry(this.host.state, path, token) === null) {
       throw new InvalidArgumentError(`${quotePath(path)} has no holder or waiter with token ${token}`);
@@ -108,7 +102,7 @@ export class Admin {
 
   /** Creates those of the nodes that are absent. Parents come first, and the caller has checked every field. */
   async importNodes(access: Access, nodes: readonly ImportedNode[]): Promise<void> {
-    demand(access, 'admin');
+    requireAccess(access, 'admin');
     const cost = nodes.reduce(
       (sum, [path, data, acl]) =>
         sum + WRITE_COST + 3 * (path.length + JSON.stringify(acl).length) + (data?.length ?? 0),
@@ -119,7 +113,7 @@ export class Admin {
 
   /** How the tree stands to each of an import's nodes, whatever their ACLs. */
   async compareNodes(access: Access, nodes: readonly ImportedNode[]): Promise<NodeStanding[]> {
-    demand(access, 'admin');
+    requireAccess(access, 'admin');
     await this.catchUp();
     return nodes.map((node) => compareNode(this.host.state, node));
   }
@@ -133,7 +127,7 @@ export class Admin {
     weigh: (row: Row) => number,
   ): Promise<ReportPage<Row>> {
     const prefix = request.prefix ? prefixToPath(request.prefix) : access.prefix;
-    demand(access, 'read', prefix);
+    requireAccess(access, 'read', prefix);
     const [, begun, after] = /^(\d+)(\/.*)$/s.exec(request.after ?? '') ?? [];
     if (request.after && after === undefined)
       throw new InvalidArgumentError('"after" must be the "next" of a page');
@@ -152,7 +146,7 @@ export class Admin {
     let weight = 0;
     let last = '';
     for (const path of paths.under(prefix, after === undefined ? '' : justAfter(after))) {
-      if (rows.length >= rowLimit(request) || weight >= MAX_CONTENDERS) {
+      if (rows.length >= rowLimit(request) || weight >= MAX_PAGE_CONTENDERS) {
         return { rows, next: `${begun ?? revision}${last}`, total: paths.size };
       }
       const node = this.host.state.tree.get(path);

@@ -8,6 +8,7 @@ const HEADER_BYTES = 2 * FIELD_BYTES;
 
 // Costs are bytes plus a charge for each write, so that they track the time to apply as well as size.
 export const WRITE_COST = 64;
+export const OPEN_COST = 1024;
 const PROPOSAL_COST = 256 * 1024;
 /** Renewals overtake the queue but not the log, so the log is kept short. */
 const IN_FLIGHT_COST = 1024 * 1024;

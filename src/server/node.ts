@@ -1,7 +1,7 @@
 import { systemClock } from '../protocol/clock.js';
 import { PEER_PATH } from '../protocol/connection.js';
 import { systemRandom } from '../protocol/random.js';
-import { wsDial } from '../protocol/ws-connection.js';
+import { wsDial } from '../protocol/ws-dial.js';
 import { MAX_PEER_FRAME_BYTES } from '../replica/log/peer-messages.js';
 import type { Logger } from '../replica/logger.js';
 import { Replica } from '../replica/replica.js';

@@ -26,7 +26,7 @@ export function open(state: State, [, secret, timeoutMs, [name, host, pid], epoc
   const text = secretText(secret);
   let session = state.sessionsBySecret.get(text);
   if (session === undefined) {
-    if (state.sessions.size >= state.quotas[0]) return;
+    if (state.sessions.size >= state.maxSessions) return;
     // ZooKeeper clients grant themselves locks, so the only way to hold them back is to keep them out.
     if (epoch !== SDK_EPOCH && state.quietUntil !== null) return;
     const who = [detach(name), detach(host), pid] as const;

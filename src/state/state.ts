@@ -37,6 +37,18 @@ export class State extends Ledger {
   /** For metrics: told how long each grant waited. */
   onGrant: ((waitedMs: number) => void) | null = null;
 
+  get maxSessions(): number {
+    return this.quotas[0];
+  }
+
+  get maxSessionEntries(): number {
+    return this.quotas[1];
+  }
+
+  get maxDataBytes(): number {
+    return this.quotas[2];
+  }
+
   /** Whether log time has to keep moving. */
   get hasDeadlines(): boolean {
     return this.sessionDeadlines.size > 0 || this.tree.deadlines.size > 0 || this.quietUntil !== null;
@@ -51,7 +63,7 @@ export class State extends Ledger {
 
   /** The refusal, if the session may not have another hold, wait, watch or ephemeral key. */
   refuseEntry(session: Session): Refusal | null {
-    const limit = this.quotas[1];
+    const limit = this.maxSessionEntries;
     if (session.entryCount < limit) return null;
     return [
       Failure.Limit,
@@ -71,7 +83,7 @@ export class State extends Ledger {
 
   /** The refusal, if the data may not grow by this much. */
   refuseGrowth(bytes: number): Refusal | null {
-    const limit = this.quotas[2];
+    const limit = this.maxDataBytes;
     if (bytes <= 0 || this.dataBytes + bytes <= limit) return null;
     return [Failure.Limit, `the cluster may hold ${limit} bytes of data (max-data-bytes), and is full`];
   }

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { type Access, ROLES, type Role } from '../protocol/access.js';
+import { type Access, hasRole, type Role } from '../protocol/access.js';
 import { covers } from '../protocol/names.js';
 import type { Acl, Permission } from '../state/acl.js';
 import { permissionsOf } from '../state/znodes/permissions.js';
@@ -84,8 +84,4 @@ export class Credentials {
   isGranted(acl: Acl | null, permissions: Permission): boolean {
     return (permissionsOf(acl, this.caller) & permissions) !== 0;
   }
-}
-
-function hasRole(access: Access, role: Role): boolean {
-  return ROLES.indexOf(access.role) >= ROLES.indexOf(role);
 }

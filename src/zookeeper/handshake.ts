@@ -1,6 +1,6 @@
 import { timingSafeEqual } from 'node:crypto';
 import { SECRET_BYTES } from '../protocol/limits.js';
-import { WRITE_COST } from '../replica/proposer.js';
+import { OPEN_COST, WRITE_COST } from '../replica/proposer.js';
 import { Cmd } from '../state/commands.js';
 import { type Session, secretText } from '../state/session.js';
 import type { Credentials } from './credentials.js';
@@ -9,7 +9,6 @@ import { RecordReader } from './wire/record-reader.js';
 
 const MIN_TIMEOUT_MS = 2000;
 const MAX_TIMEOUT_MS = 120_000;
-const OPEN_COST = 1024;
 const NO_PASSWORD = new Uint8Array(SECRET_BYTES);
 
 /**
@@ -93,7 +92,7 @@ export class Handshake {
       if (session !== undefined) this.welcome(session, proposedAt);
       else if (host.state.quietUntil !== null)
         this.line.drop('the restored cluster opens no ZooKeeper session yet');
-      else this.line.drop(`the cluster takes ${host.state.quotas[0]} sessions (max-sessions)`);
+      else this.line.drop(`the cluster takes ${host.state.maxSessions} sessions (max-sessions)`);
     });
   }
 

@@ -1,7 +1,7 @@
 import { afterAll, afterEach, beforeAll, expect, test, vi } from 'vitest';
 import { defaultServers } from '../../src/client/connect.js';
 import { type Client, connect } from '../../src/client/index.js';
-import { wsDial } from '../../src/protocol/ws-connection.js';
+import { wsDial } from '../../src/protocol/ws-dial.js';
 import { ProcessCluster } from '../support/process-cluster.js';
 import { Program, ROOT } from '../support/program.js';
 

@@ -7,7 +7,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { type WebSocket, WebSocketServer } from 'ws';
 import { connect, DeniedError } from '../../src/client/index.js';
 import { openClient } from '../../src/client/open-client.js';
-import { type DialOptions, wsDial } from '../../src/protocol/ws-connection.js';
+import { type DialOptions, wsDial } from '../../src/protocol/ws-dial.js';
 import { FakeTime, SeededRandom } from '../support/fake-clock.js';
 import { reservePorts } from '../support/free-ports.js';
 import { eventually } from '../support/program.js';

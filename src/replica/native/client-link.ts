@@ -8,13 +8,13 @@ import { Failure, type Refusal } from '../../protocol/writes.js';
 import { Cmd } from '../../state/commands.js';
 import { SDK_EPOCH, type Session, secretText } from '../../state/session.js';
 import type { DoorHost } from '../door-host.js';
+import { OPEN_COST } from '../proposer.js';
 import type { Outbox } from './outbox.js';
 import { parseFrame } from './parse-frame.js';
 import { SessionLink } from './session-link.js';
 import { cleanWho, refuseHello } from './vet.js';
 
 const HELLO_TIMEOUT_MS = 30_000;
-const OPEN_COST = 1024;
 
 /** One SDK connection, from its first frame until it has a session, and its closing. */
 export class ClientLink implements ConnectionListener {
@@ -106,7 +106,10 @@ export class ClientLink implements ConnectionListener {
           const session = host.state.sessionsBySecret.get(text);
           if (session !== undefined) this.attach(session);
           else
-            this.refuse([Failure.Limit, `the cluster takes ${host.state.quotas[0]} sessions (max-sessions)`]);
+            this.refuse([
+              Failure.Limit,
+              `the cluster takes ${host.state.maxSessions} sessions (max-sessions)`,
+            ]);
         },
       );
     } else {

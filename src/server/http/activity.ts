@@ -56,7 +56,7 @@ export class Activity {
       entries: state.counts.entries,
       keys: state.tree.keys.size,
       dataBytes: state.dataBytes,
-      maxDataBytes: state.quotas[2],
+      maxDataBytes: state.maxDataBytes,
       connections: connectionCount,
       maxConnections: quotas.maxConnections,
       samples: this.samples.slice(Math.max(0, this.samples.length - count)),

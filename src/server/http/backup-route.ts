@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
-import { demand } from '../../replica/admin.js';
+import { requireAccess } from '../../replica/permissions.js';
 import type { Logger } from '../../replica/logger.js';
 import type { Replica } from '../../replica/replica.js';
 import { encodeBackup } from '../backup-file.js';
@@ -33,7 +33,7 @@ export function backupRoute({ log, clock }: Replica, logger: Logger): Route {
     method: 'GET',
     path: '/api/backup',
     async serve({ access, response }) {
-      demand(access, 'admin');
+      requireAccess(access, 'admin');
       if (running >= MAX_BACKUPS) {
         throw new HttpError(429, 'LIMIT', `a node sends ${MAX_BACKUPS} backups at a time`);
       }

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { formatAddress, parseAddress } from '../../protocol/address.js';
-import { demand } from '../../replica/admin.js';
+import { requireAccess } from '../../replica/permissions.js';
 import { checkAddress, checkName } from '../../replica/log/membership.js';
 import type { ReplicatedLog } from '../../replica/log/replicated-log.js';
 import type { Logger } from '../../replica/logger.js';
@@ -19,7 +19,7 @@ export function clusterRoutes(log: ReplicatedLog, logger: Logger): Route[] {
       method: 'POST',
       path: '/api/members',
       async serve({ access, request }) {
-        demand(access, 'admin');
+        requireAccess(access, 'admin');
         const { id, address: given } = await readBody(request, MEMBER);
         checkName(id);
         checkAddress(given);
@@ -33,7 +33,7 @@ export function clusterRoutes(log: ReplicatedLog, logger: Logger): Route[] {
       method: 'DELETE',
       path: '/api/members/*',
       async serve({ access, tail: id }) {
-        demand(access, 'admin');
+        requireAccess(access, 'admin');
         checkName(id);
         logger.warn({ key: access.name, member: id }, 'asked to remove a member');
         await log.removeMember(id);
@@ -44,7 +44,7 @@ export function clusterRoutes(log: ReplicatedLog, logger: Logger): Route[] {
       method: 'POST',
       path: '/api/transfer-leader',
       async serve({ access, request }) {
-        demand(access, 'admin');
+        requireAccess(access, 'admin');
         const { id } = await readBody(request, TRANSFER);
         if (id !== undefined) checkName(id);
         logger.warn({ key: access.name, member: id }, 'asked to transfer leadership');

@@ -9,7 +9,8 @@ import {
 } from '../../protocol/import.js';
 import { MAX_VALUE_BYTES } from '../../protocol/limits.js';
 import { covers, isPath, ROOT } from '../../protocol/names.js';
-import { type Admin, demand } from '../../replica/admin.js';
+import type { Admin } from '../../replica/admin.js';
+import { requireAccess } from '../../replica/permissions.js';
 import type { Logger } from '../../replica/logger.js';
 import type { ImportedNode } from '../../state/commands.js';
 import { ALL_PERMISSIONS } from '../../state/znodes/permissions.js';
@@ -86,7 +87,7 @@ export function importRoute(admin: Admin, logger: Logger): Route {
     path: '/api/import',
     async serve({ access, request }): Promise<ImportAnswer> {
       // Ahead of the body, so that only an admin can make the node hold a large one.
-      demand(access, 'admin');
+      requireAccess(access, 'admin');
       const body = await readBody(request, REQUEST, MAX_IMPORT_BYTES);
       const nodes = body.nodes.map(toImported);
       if (body.create) logger.warn({ key: access.name, nodes: nodes.length }, 'asked for an import');

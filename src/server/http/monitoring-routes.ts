@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { demand } from '../../replica/admin.js';
+import { requireAccess } from '../../replica/permissions.js';
 import type { Replica } from '../../replica/replica.js';
 import { Activity, SAMPLE_MS } from './activity.js';
 import { send } from './answers.js';
@@ -24,7 +24,7 @@ export function monitoringRoutes(replica: Replica, certificateExpiryMs: () => nu
       method: 'GET',
       path: '/api/activity',
       async serve({ access, query }) {
-        demand(access, 'read');
+        requireAccess(access, 'read');
         return activity.report(readQuery(query, ACTIVITY).samples);
       },
     },
@@ -32,7 +32,7 @@ export function monitoringRoutes(replica: Replica, certificateExpiryMs: () => nu
       method: 'GET',
       path: '/metrics',
       async serve({ access, response }) {
-        demand(access, 'read');
+        requireAccess(access, 'read');
         // prom-client takes megabytes, which a node that nobody scrapes can save.
         metrics ??= import('./metrics.js').then(
           ({ Metrics }) => new Metrics(replica, activity, certificateExpiryMs),

@@ -139,7 +139,7 @@ export class Rehearsal {
     const draft = new Draft(null, permissionsOf(acl, this.caller));
     draft.dataBytes = data?.length ?? 0;
     draft.isEphemeral = life === Life.Ephemeral;
-    if (draft.isEphemeral && this.session.entryCount + this.newEphemerals++ >= this.state.quotas[1]) {
+    if (draft.isEphemeral && this.session.entryCount + this.newEphemerals++ >= this.state.maxSessionEntries) {
       return Fault.Limit;
     }
     this.drafts.set(path, draft);
