@@ -27,7 +27,7 @@ const options = program
   )
   .addOption(new Option('--servers <addresses>', 'load a cluster of your own instead').conflicts(['scale']))
   .addOption(new Option('--loads <names...>', 'only these').choices(ALL_LOADS).default(ALL_LOADS, 'all'))
-  .option('--rounds <count>', 'how often each load runs', positive, 5)
+  .option('--rounds <count>', 'how often each load runs', positive, 7)
   .option('--seconds <count>', 'how long each load is measured', positive, 2)
   .option('--minutes <count>', 'how long the soak runs', positive, 15)
   .option('--out <folder>', 'where the JSON and the chart go', 'bench/results')
