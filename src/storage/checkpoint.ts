@@ -62,6 +62,6 @@ export function sealRecords(values: ReadonlyMap<string, Uint8Array | null>, tall
 }
 
 /** Takes the records that are stored under these keys out of the tally. */
-export async function forgetRecords(disk: Disk, keys: readonly string[], tally: Tally): Promise<void> {
+export async function forgetRecords(disk: Disk, keys: string[], tally: Tally): Promise<void> {
   for (const record of await disk.get(keys)) if (record !== undefined) tally.remove(crcOf(record));
 }

@@ -13,7 +13,7 @@ export interface DiskView {
 export interface Disk {
   /** Atomic, and synced when it resolves. The caller keeps one in flight. */
   write(writes: readonly DiskWrite[]): Promise<void>;
-  get(keys: readonly string[]): Promise<(Uint8Array | undefined)[]>;
+  get(keys: string[]): Promise<(Uint8Array | undefined)[]>;
   /** Holds every write that has resolved, and none that starts later. */
   view(): DiskView;
   /** Deletes a range that nothing needs any more. Neither atomic nor synced. */

@@ -60,9 +60,9 @@ export class LevelDisk implements Disk {
     return this.lastWrite;
   }
 
-  get(keys: readonly string[]): Promise<(Uint8Array | undefined)[]> {
+  get(keys: string[]): Promise<(Uint8Array | undefined)[]> {
     // Keys come in runs of neighbours, and without the cache each would decompress its block again.
-    return this.database.getMany([...keys], { fillCache: true });
+    return this.database.getMany(keys, { fillCache: true });
   }
 
   view(): DiskView {
