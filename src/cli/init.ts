@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import { hasRole, ROLES, type Role } from '../protocol/access.js';
+import { parseAddress } from '../protocol/address.js';
 import { messageOf } from '../protocol/errors.js';
 import { TEAM_PERCENTS } from '../protocol/limits.js';
 import { quotePath } from '../protocol/names.js';
@@ -209,10 +210,14 @@ function clientVariables(folder: ClusterFolder, members: readonly Peer[]): strin
 }
 
 function startCommands(folder: ClusterFolder, members: readonly Peer[]): string[] {
+  const isLocal = members.every(({ address }) => read.isLoopback(parseAddress(address).host));
+  const configOf = (name: string): string => quote(join(isLocal ? folder.path : '', name, CONFIG));
   return [
-    `Copy each node's folder from ${folder.path} to its host, and start it there:`,
+    isLocal
+      ? 'Start each node in a terminal of its own:'
+      : `Copy each node's folder from ${folder.path} to its host, and start it there:`,
     '',
-    ...members.map(({ name, address }) => `  lockkeeper serve --config ${name}/${CONFIG}    # ${address}`),
+    ...members.map(({ name, address }) => `  lockkeeper serve --config ${configOf(name)}    # ${address}`),
   ];
 }
 

@@ -86,6 +86,16 @@ test('members on loopback and on other machines are not mixed', async () => {
   await expect(created('n1=localhost,n2=two.test')).rejects.toThrow('localhost:7420 is a loopback address');
 });
 
+test('for nodes on this machine, the printed commands work with nothing copied', async () => {
+  const out = join(scratchFolder(), 'my cluster');
+  const { stdout } = await lockkeeper(['init', '--out', out, '--nodes', 'n1=127.0.0.1,n2=localhost:7421'])
+    .done;
+  const configs = Array.from(stdout.matchAll(/serve --config '(.+)'/g), ([, path]) => path);
+  expect(configs).toEqual(['n1', 'n2'].map((id) => join(out, id, 'lockkeeper.yaml')));
+  expect(configs.filter((path) => !existsSync(path))).toEqual([]);
+  expect(stdout).not.toContain('Copy');
+});
+
 test("a node's certificate lasts under Apple's 825 days, and its names have no trailing dot", async () => {
   const { read } = await created('n1=one.test.');
   const { validFrom, validTo, subjectAltName } = new X509Certificate(read('n1', 'cert.pem'));
