@@ -48,7 +48,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.member }} stays over 1,000 log entries behind the leader."
-          description: Look at its disk, its processor and its link to the leader.
+          description: Look at its disk, its CPU and its link to the leader.
           runbook_url: docs/operate/runbook.md#memberlagging
 
       - alert: LockkeeperFrequentElections
@@ -168,7 +168,7 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} has something for an operator to mend."
+          summary: "{{ $labels.instance }} has something for an operator to fix."
           description: Run `lockkeeper status` against this node to see what.
           runbook_url: docs/operate/runbook.md#nodewarns
 
@@ -205,7 +205,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The event loop of {{ $labels.instance }} keeps stalling."
-          description: It is overloaded or short of processor time, which leads to elections.
+          description: It is overloaded or short of CPU time, which leads to elections.
           runbook_url: docs/operate/runbook.md#eventloopslow
 
       - alert: LockkeeperHeapNearLimit
