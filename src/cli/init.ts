@@ -230,7 +230,8 @@ function afterCreate(folder: ClusterFolder, members: readonly Peer[]): string[] 
     ...clientVariables(folder, members),
     '  lockkeeper status',
     '',
-    `Give programs ${CA} and keys/write.key. --add-key makes keys for teams, monitoring and backups.`,
+    'Give programs the same variables, with the contents of keys/write.key as their access key.',
+    '--add-key makes access keys for teams, monitoring and backups.',
     `Keep ${CA_KEY} and keys/ private, and off the nodes.`,
   ];
 }

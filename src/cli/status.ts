@@ -33,7 +33,7 @@ function notesOn(report: ClusterReport): string[] {
   const common = Math.min(...report.members.map(({ version }) => version ?? 0));
   const next =
     common > clusterVersion
-      ? ` Every member supports version ${common}. It follows within an hour, or at "lockkeeper finish-upgrade".`
+      ? ` Every member supports version ${common}. The cluster moves to it within an hour, or at "lockkeeper finish-upgrade".`
       : '';
   return [`Cluster version ${clusterVersion}.${next}`, ...notes];
 }

@@ -29,3 +29,8 @@ export function hasRole({ role: own }: Pick<Access, 'role'>, role: Role): boolea
 export function isClusterAdmin({ role, prefix }: Access): boolean {
   return role === 'admin' && prefix === '/';
 }
+
+/** What to add to the refusal of an access key that looks like the name of one of `init`'s key files. */
+export function keyFileHint(refusedKey: string): string {
+  return refusedKey.endsWith('.key') ? ': give the contents of the .key file, not its path' : '';
+}

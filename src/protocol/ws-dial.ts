@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { json } from 'node:stream/consumers';
 import type { ConnectionOptions } from 'node:tls';
 import { type ClientOptions, WebSocket } from 'ws';
+import { keyFileHint } from './access.js';
 import { formatAddress, parseAddress } from './address.js';
 import { formatVersions, parseVersions, type VersionRange, VERSIONS_HEADER } from './cluster-version.js';
 import { type Dial, PEER_PATH } from './connection.js';
@@ -83,9 +84,7 @@ export function wsDial(options: DialOptions): Dial {
       socket.once(
         'unexpected-response',
         (_, response) =>
-          void reasonIn(response).then((reason) =>
-            fail(refusal(response.statusCode, reason, accessKey !== undefined)),
-          ),
+          void reasonIn(response).then((reason) => fail(refusal(response.statusCode, reason, accessKey))),
       );
       socket.once('upgrade', (response) =>
         socket.once('open', () => {
@@ -107,11 +106,14 @@ async function reasonIn(response: IncomingMessage): Promise<string | null> {
   return typeof body?.message === 'string' ? body.message : null;
 }
 
-function refusal(status: number | undefined, reason: string | null, hasKey: boolean): Error {
-  if (status === 401 && !hasKey) {
-    return new DeniedError('it needs an access key: give one, or set LOCKKEEPER_ACCESS_KEY');
+function refusal(status: number | undefined, reason: string | null, accessKey: string | undefined): Error {
+  if (status === 401) {
+    return new DeniedError(
+      accessKey === undefined
+        ? 'it needs an access key: give one, or set LOCKKEEPER_ACCESS_KEY'
+        : `it does not accept this access key${keyFileHint(accessKey)}`,
+    );
   }
-  if (status === 401) return new DeniedError('it does not accept this access key');
   if (status === 403)
     return new DeniedError(`it forbids this connection (HTTP 403)${reason === null ? '' : `: ${reason}`}`);
   return new Error(`it answered HTTP ${status} where a lockkeeper node would accept a WebSocket`);

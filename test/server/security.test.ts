@@ -125,6 +125,16 @@ test('a read key cannot write or lock, and a key with a prefix reaches nothing o
   for (const call of calls) await expect(call()).rejects.toMatchObject(DENIED);
 });
 
+test.each([[['status']], [['run', 'job', '--', 'true']]])(
+  '%j says what to do when the access key is missing, or is the path of its file',
+  async (args) => {
+    const env = { LOCKKEEPER_SERVERS: n1.address, LOCKKEEPER_CA: path('ca.pem') };
+    const withKey = (key: string) => lockkeeper(args, { env: { ...env, LOCKKEEPER_ACCESS_KEY: key } });
+    await expectRefusal(withKey(''), /set LOCKKEEPER_ACCESS_KEY/);
+    await expectRefusal(withKey(path('keys', 'write.key')), /the contents of the \.key file, not its path/);
+  },
+);
+
 test("a peer needs a certificate from the cluster's CA; no access key will do", async () => {
   const [url, ca] = [`wss://${n1.address}/peer`, read('ca.pem')];
   const headers = { authorization: `Bearer ${cluster.key()}` };

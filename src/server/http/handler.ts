@@ -1,6 +1,6 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import type { Access, Role } from '../../protocol/access.js';
+import { type Access, keyFileHint, type Role } from '../../protocol/access.js';
 import { addressOf } from '../../protocol/address.js';
 import { DeniedError, LockkeeperError, messageOf, UnavailableError } from '../../protocol/errors.js';
 import { systemClock } from '../../protocol/clock.js';
@@ -75,6 +75,13 @@ function assertOpenToRole({ name, role }: Access, path: string): void {
 function wrongMethod(path: string, methods: readonly string[]): HttpError {
   const allow = methods.join(', ');
   return new HttpError(405, 'INVALID_ARGUMENT', `${path} takes ${allow}`, { allow });
+}
+
+const NO_ACCESS_KEY =
+  'this needs an access key: set LOCKKEEPER_ACCESS_KEY, or send the header "Authorization: Bearer KEY"';
+
+function accessKeyOf({ headers }: IncomingMessage): string | undefined {
+  return /^Bearer +(.+)$/i.exec(headers.authorization ?? '')?.[1];
 }
 
 /** Every route that needs an access key. */
@@ -174,16 +181,15 @@ class Handler {
     throw new HttpError(421, 'UNAVAILABLE', `this node ${own}, and Lockkeeper-Cluster names another`);
   }
 
-  private accessOf({ headers }: IncomingMessage, socket?: Socket): Access | null {
-    return this.options.authenticate(/^Bearer +(.+)$/i.exec(headers.authorization ?? '')?.[1], socket);
+  private accessOf(request: IncomingMessage, socket?: Socket): Access | null {
+    return this.options.authenticate(accessKeyOf(request), socket);
   }
 
   private identify(request: IncomingMessage, socket?: Socket): Access {
     const access = this.accessOf(request, socket);
     if (access === null) {
-      const message = request.headers.authorization?.match(/^Bearer /i)
-        ? 'the access key is not valid'
-        : 'this needs an access key, sent as "Authorization: Bearer KEY"';
+      const key = accessKeyOf(request);
+      const message = key === undefined ? NO_ACCESS_KEY : `the access key is not valid${keyFileHint(key)}`;
       throw new HttpError(401, 'DENIED', message, { 'www-authenticate': 'Bearer realm="lockkeeper"' });
     }
     if (mayBeForged(request))
