@@ -100,6 +100,16 @@ describe('a key that was deleted from the key file', () => {
       [['ops'], ['ops', 'newcomer'], NAMES],
       ['ops', 'newcomer'],
     ],
+    [
+      'stays revoked when it returns, is deleted once more, and returns again',
+      [['ops'], ['ops', 'newcomer'], NAMES, ['ops', 'newcomer'], NAMES],
+      ['ops', 'newcomer'],
+    ],
+    [
+      'stays revoked when a file that it had returned to is emptied and put back',
+      [['ops'], NAMES, [], NAMES],
+      ['ops', 'newcomer'],
+    ],
     ['is valid again when only that is undone', [['ops'], ['ops', 'leaver']], ['ops', 'leaver']],
     ['is valid again after a file emptied by accident', [[], ['ops']], ['ops']],
     [

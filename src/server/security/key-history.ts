@@ -11,7 +11,12 @@ interface Hashes {
   readonly listed: readonly string[];
   readonly previous: readonly string[];
   readonly revoked: readonly string[];
+  /** Those that were valid until the last change. No other revoked key can become valid again. */
+  readonly undoable: readonly string[];
 }
+
+/** A file may lack `undoable`. */
+type SavedHashes = Omit<Hashes, 'undoable'> & Partial<Hashes>;
 
 /**
  * Remembers which access keys were deleted from a node's key file, so that an outdated copy of the file
@@ -28,10 +33,15 @@ export class KeyHistory {
 
   static async load(path: string): Promise<KeyHistory> {
     const text = await readFile(path, 'utf8').catch(orIfMissing(null));
-    if (text === null) return new KeyHistory(path, { listed: [], previous: [], revoked: [] });
+    if (text === null) return new KeyHistory(path, { listed: [], previous: [], revoked: [], undoable: [] });
     try {
-      const { listed, previous, revoked } = JSON.parse(text) as Hashes;
-      return new KeyHistory(path, { listed: [...listed], previous: [...previous], revoked: [...revoked] });
+      const { listed, previous, revoked, undoable = [] } = JSON.parse(text) as SavedHashes;
+      return new KeyHistory(path, {
+        listed: [...listed],
+        previous: [...previous],
+        revoked: [...revoked],
+        undoable: [...undoable],
+      });
     } catch {
       throw new Error(`${path} is damaged: check that no revoked key is in the key file, then delete it`);
     }
@@ -49,9 +59,10 @@ export class KeyHistory {
     const isPutBack = removed.length === 0 && without(added, before.previous).length === 0;
     const isRollback =
       listed.length === before.previous.length && without(listed, before.previous).length === 0;
-    const kept = isPutBack || isRollback ? without(before.revoked, added) : before.revoked;
+    const restored = isPutBack || isRollback ? common(added, before.undoable) : [];
+    const kept = without(before.revoked, restored);
     const revoked = [...without(kept, removed), ...removed].slice(-MAX_REVOKED);
-    this.hashes = { listed, previous: before.listed, revoked };
+    this.hashes = { listed, previous: before.listed, revoked, undoable: without(removed, before.revoked) };
     const saving = this.saved.then(() => replaceFile(this.path, `${JSON.stringify(this.hashes)}\n`));
     this.saved = saving.catch(() => {});
     return saving;
@@ -61,4 +72,9 @@ export class KeyHistory {
 function without(hashes: readonly string[], unwanted: readonly string[]): string[] {
   const set = new Set(unwanted);
   return hashes.filter((hash) => !set.has(hash));
+}
+
+function common(hashes: readonly string[], others: readonly string[]): string[] {
+  const set = new Set(others);
+  return hashes.filter((hash) => set.has(hash));
 }
