@@ -5,6 +5,8 @@ import { InvalidArgumentError, messageOf } from '../protocol/errors.js';
 
 /** `namedBy` is the variable or option that gave the path. */
 export function readCa(path: string, namedBy: string): Buffer {
+  if (path.includes('-----BEGIN '))
+    throw new InvalidArgumentError(`${namedBy} must be the path of the CA file, not its contents`);
   const file = `the CA file ${path} (${namedBy})`;
   let pem: Buffer;
   try {

@@ -126,12 +126,14 @@ test('a read key cannot write or lock, and a key with a prefix reaches nothing o
 });
 
 test.each([[['status']], [['run', 'job', '--', 'true']]])(
-  '%j says what to do when the access key is missing, or is the path of its file',
+  '%j says what to do about a missing access key, or a path and contents that are mixed up',
   async (args) => {
     const env = { LOCKKEEPER_SERVERS: n1.address, LOCKKEEPER_CA: path('ca.pem') };
     const withKey = (key: string) => lockkeeper(args, { env: { ...env, LOCKKEEPER_ACCESS_KEY: key } });
     await expectRefusal(withKey(''), /set LOCKKEEPER_ACCESS_KEY/);
     await expectRefusal(withKey(path('keys', 'write.key')), /the contents of the \.key file, not its path/);
+    const pasted = lockkeeper(args, { env: { ...env, LOCKKEEPER_CA: read('ca.pem') } });
+    await expectRefusal(pasted, /must be the path of the CA file, not its contents\n/);
   },
 );
 
