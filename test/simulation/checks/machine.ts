@@ -1,5 +1,6 @@
 import { decode } from '../../../src/protocol/codec.js';
 import { allRecords } from '../../../src/state/records.js';
+import type { Session } from '../../../src/state/session.js';
 import type { State } from '../../../src/state/state.js';
 import type { Life } from '../world/node.js';
 import { MAX_RATE, type World } from '../world/world.js';
@@ -72,8 +73,15 @@ export class MachineCheck {
     spyOn(replica, 'beginTerm', () => {
       if (life.clock.state !== 'stopped') this.#compare(life.host, replica.log.appliedIndex, replica.state);
     });
-    spyOn(replica, 'apply', () => {
-      if (life.clock.state === 'stopped') return;
+    // A node that dies while it applies an entry may have answered a client first, so that entry counts.
+    const apply = replica.apply.bind(replica);
+    replica.apply = (...entry) => {
+      const isAlive = life.clock.state !== 'stopped';
+      const result = apply(...entry);
+      if (isAlive) applied();
+      return result;
+    };
+    const applied = (): void => {
       const { state } = replica;
       const index = replica.log.appliedIndex;
       if (state !== counted) counts = { ...counts, expiries: 0, repeats: 0, gaps: 0, sweeps: 0 };
@@ -89,7 +97,7 @@ export class MachineCheck {
       if (changed.length > 0) changed = [];
       counted = state;
       Object.assign(counts, state.counts);
-    });
+    };
   }
 
   /** Of the last entry that any node has applied to its state. */
@@ -108,9 +116,13 @@ export class MachineCheck {
   }
 
   /** The true time at which the fastest clock could end this session; null if it has ended. */
-  soonestExpiry(session: number): number | null {
-    const lease = this.#leases.get(session);
-    return lease === undefined ? null : lease.renewedAt + lease.lifeMs / MAX_RATE;
+  soonestExpiry({ id, deadline, lifeMs }: Session): number | null {
+    const lease = this.#leases.get(id);
+    if (lease === undefined) return null;
+    // A later deadline than any that was seen comes from the entry that a node is applying right now.
+    if ((deadline ?? 0) > (lease.deadline ?? Infinity))
+      return this.consensus.committed[this.newestIndex + 1]!.at + lifeMs / MAX_RATE;
+    return lease.renewedAt + lease.lifeMs / MAX_RATE;
   }
 
   /** A client believes in its session until this true time. No leader's clock may be able to end it sooner. */

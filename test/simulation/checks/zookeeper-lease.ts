@@ -18,12 +18,12 @@ export function watchZooKeeperLease(world: World, machine: MachineCheck, socket:
     spyOn(socket, 'send', () => {
       const lease: ZooKeeperLease | undefined = (connection as any).attached?.lease;
       if (lease === undefined) return;
-      const { id, timeoutMs }: Session = (lease as any).session;
-      const expiresAt = machine.soonestExpiry(id);
+      const session: Session = (lease as any).session;
+      const expiresAt = machine.soonestExpiry(session);
       if (expiresAt === null) return;
       // The lease only reads its clock, so it can be asked about a later moment.
       const { now } = time;
-      const silentFrom = expiresAt - TRUSTED_SILENCE * timeoutMs;
+      const silentFrom = expiresAt - TRUSTED_SILENCE * session.timeoutMs;
       time.now = Math.max(silentFrom, now);
       const { maySpeak } = lease;
       time.now = now;
