@@ -24,6 +24,7 @@ import { evictionLeftMs } from '../state/revoke.js';
 import { justAfter } from '../state/sorted-paths.js';
 import type { TreeNode } from '../state/tree-node.js';
 import type { State } from '../state/state.js';
+import { isInside } from '../state/znodes/queue-rules.js';
 import type { ReplicaApi } from '../replica/replica.js';
 import type { Cancel } from '../replica/sessions.js';
 import { isContended, isLock } from '../replica/path-index.js';
@@ -168,7 +169,8 @@ export class Admin {
     const path = toPath(name);
     requireAccess(access, 'read', path);
     const { state } = await this.catchUp();
-    return { stands: findEntry(state, path, token)?.holds === true };
+    const entry = findEntry(state, path, token);
+    return { stands: entry !== null && isInside(entry) };
   }
 
   /** The closed gates, in the order of their paths. */

@@ -10,6 +10,7 @@ import { findEntry } from './locks.js';
 import { retireNode, revokeClaim, setClaimState } from './queues.js';
 import type { Session } from './session.js';
 import type { State } from './state.js';
+import { isInside } from './znodes/queue-rules.js';
 import { revocationRequest } from './znodes/recipe-names.js';
 
 // An operator's forced release. Revoke takes the lock at once. Evict lets a holder end its work first.
@@ -39,11 +40,12 @@ export function evict(state: State, [, path, token, onlyIfWaiting, revokedBy]: E
 
 export function evictEntry(
   state: State,
-  { owner, holds }: QueueEntry,
+  entry: QueueEntry,
   onlyIfWaiting: boolean,
   revokedBy: string | null,
 ): EvictOutcome {
-  if (!holds) {
+  const { owner } = entry;
+  if (!isInside(entry)) {
     // A leader may have let this waiter in already, so it keeps its entry until its client gives that up.
     if (!(owner instanceof Claim && mayEnterEarly(owner))) removeContender(state, owner, revokedBy);
     else if (!owner.isEvicted) tellWaiter(state, owner, revokedBy);

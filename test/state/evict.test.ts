@@ -173,6 +173,23 @@ describe('an evicted ZooKeeper holder', () => {
     expect([contest.hasPassedOn, contest.state.tree.get(contest.znode)]).toEqual([true, undefined]);
   });
 
+  test.each([false, true])(
+    'that reads behind its own write lock is inside already (only if waiting: %s)',
+    (onlyIfWaiting) => {
+      const contest = Contest.withZnode('_c_1-__WRIT__');
+      const reader = '/a/_c_2-__READ__0000000000';
+      contest.transact(contest.holder, [Action.Create, reader, null, null, Life.Ephemeral, false, 0]);
+      const outcome = contest.evict(contest.state.tree.get(reader).czxid, onlyIfWaiting);
+      expect(outcome).toBe(onlyIfWaiting ? 'holder-spared' : 'holder-told');
+      contest.restart();
+      contest.transact(contest.holder, [Action.Delete, contest.znode, ANY_VERSION, false]);
+      contest.live(TIMEOUT_MS);
+      expect(contest.hasPassedOn).toBe(false);
+      contest.live(1);
+      expect(contest.hasPassedOn).toBe(!onlyIfWaiting);
+    },
+  );
+
   test('with a persistent znode has no session to wait for', () => {
     const contest = Contest.withZnode('__lock__', Life.Persistent);
     contest.evict();

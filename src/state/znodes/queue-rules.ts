@@ -45,6 +45,14 @@ export function writerSteppingDown(lock: TreeNode, path: string, session: Sessio
   return first.session === session && isWriter && isReader ? first.znode : null;
 }
 
+/** Whether its owner may be at work in the lock. Curator counts a writer's read lock as held wherever it stands. */
+export function isInside({ owner, holds, lock }: QueueEntry): boolean {
+  if (holds || owner instanceof Claim) return holds;
+  const first = lock.queue?.head?.owner;
+  if (first === undefined || first instanceof Claim || first.session !== owner.session) return false;
+  return isCuratorWriterName(first.znode.name) && isCuratorReaderName(owner.znode.name);
+}
+
 /** Newer Curator gives that read lock the write lock's number, so that it comes next in the queue. */
 export function hasSameNumber(writer: TreeNode, path: string): boolean {
   return sequenceOf(writer.path) === sequenceOf(path);
