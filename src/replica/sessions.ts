@@ -255,7 +255,7 @@ export class Sessions {
   }
 
   /** For an operator: ends a session once its holders have stopped. It needs cluster version 2. */
-  evictSession({ id }: Session, revokedBy: string, done: () => void): Cancel {
+  evictSession({ id }: Session, revokedBy: string | null, done: () => void): Cancel {
     return this.commands.proposeUntilApplied([Cmd.EvictSession, id, revokedBy], WRITE_COST, done);
   }
 

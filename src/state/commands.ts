@@ -119,7 +119,7 @@ export type EvictCommand = readonly [
 ];
 
 /** From cluster version 2. Ends a session once its holders have stopped, or after its timeout. A repeat does nothing. */
-export type EvictSessionCommand = readonly [cmd: Cmd.EvictSession, session: number, revokedBy: string];
+export type EvictSessionCommand = readonly [cmd: Cmd.EvictSession, session: number, revokedBy: string | null];
 
 /** The limits that every node must apply alike, so the leader logs its own. */
 export type SharedQuotas = readonly [maxSessions: number, maxSessionEntries: number, maxDataBytes: number];

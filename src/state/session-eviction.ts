@@ -20,8 +20,8 @@ export function evictSession(state: State, [, id, revokedBy]: EvictSessionComman
   if (session === undefined || session.isEvicted) return;
   session.ending = ['revoked', revokedBy];
   state.dirty.touch(session);
+  state.evictedSessions.add(session);
   if (!session.isZooKeeper) {
-    state.evictedSessions.add(session);
     continueEviction(state, session, WORK_PER_ENTRY);
   } else if (session.ephemerals.size === 0) {
     endSession(state, session);
@@ -36,7 +36,15 @@ export function evictSession(state: State, [, id, revokedBy]: EvictSessionComman
 export function continueEvictions(state: State): void {
   let left = WORK_PER_ENTRY;
   for (const session of Array.from(state.evictedSessions).sort((a, b) => a.id - b.id))
-    left = continueEviction(state, session, left);
+    if (!session.isZooKeeper) left = continueEviction(state, session, left);
+}
+
+/** Whether a ZooKeeper client at this address may have been told that its session expired, while its znodes still stand. */
+export function hasLingeringZnodes({ evictedSessions, endedSessions }: State, address: string): boolean {
+  for (const sessions of [evictedSessions.values(), endedSessions.values()]) {
+    for (const session of sessions) if (session.isZooKeeper && session.address === address) return true;
+  }
+  return false;
 }
 
 /** For each evicted session, where its untold claims begin. A node that starts over skips the told ones for nothing. */

@@ -39,7 +39,7 @@ export function addSession(state: State, session: Session): void {
   state.sessions.set(session.id, session);
   state.sessionsBySecret.set(session.secret, session);
   countInShare(session, 1);
-  if (session.isEvicted && !session.isZooKeeper) state.evictedSessions.add(session);
+  if (session.isEvicted) state.evictedSessions.add(session);
 }
 
 /** Call it before the session is charged for anything. */

@@ -40,7 +40,7 @@ export class State extends ChangeTracker {
   readonly openings = new Set<Opening>();
   /** Sessions that have ended, and whose claims, watches and ephemeral keys are still being removed. */
   readonly endedSessions = new Map<number, Session>();
-  /** Live SDK sessions that an operator has ended, and whose holders are being told or have yet to stop. */
+  /** Live sessions that an operator has ended, and whose holders are being told or have yet to stop. */
   readonly evictedSessions = new Set<Session>();
   readonly budget = new WorkBudget();
   readonly evictions = new Evictions();

@@ -107,3 +107,20 @@ scenario(
     expect((world.now - startedAt) / timeoutMs).toSatisfy((part) => part >= 1 && part < 1.3);
   },
 );
+
+scenario(
+  "a ZooKeeper client gets no new session while its old one's znodes stand, since recipes would take them for their own",
+  { nodes: 3 },
+  async (world) => {
+    const client = await world.client();
+    await client.callAll([zk.create('/job'), zk.create('/job/a__lock__', CreateFlag.EphemeralSequential)]);
+    await world.leader.doors.admin.evictSession(FULL_ACCESS, client.ticket!.sessionId, false);
+    const isStanding = () => world.leader.replica.state.tree.get('/job/a__lock__0000000000') !== undefined;
+    const [node] = world.followers;
+    await world.client({ node, remote: '10.0.0.2:5000' });
+    expect(isStanding()).toBe(true);
+    await world.sleep(client.ticket!.timeoutMs / 2);
+    expect((await world.client({ node, remote: '10.0.0.1:5001' })).ticket!.timeoutMs).toBeGreaterThan(0);
+    expect(isStanding()).toBe(false);
+  },
+);

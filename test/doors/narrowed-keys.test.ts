@@ -128,3 +128,20 @@ scenario(
     ]);
   },
 );
+
+scenario(
+  "a ZooKeeper client whose key is narrowed does not meet its old session's znodes in its new one",
+  { nodes: 3 },
+  async (world) => {
+    const first = await world.client();
+    await first.callAll(['/job', '/team'].map((path) => zk.create(path, CreateFlag.Ephemeral)));
+    first.disconnect();
+    const admission = { anonymous: NARROW, authenticate: () => null };
+    const resumed = await world.client({ admission, ...first.ticket });
+    await resumed.call(zk.auth('app:key'));
+    await world.sleep(2500);
+    expect((await world.client({ admission, ...first.ticket })).ticket.timeoutMs).toBe(0);
+    await world.client({ admission, node: world.followers[0] });
+    expect(world.leader.replica.state.tree.nodes.has('/team')).toBe(false);
+  },
+);

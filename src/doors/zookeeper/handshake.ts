@@ -1,6 +1,7 @@
 import { SECRET_BYTES, type ZooKeeperSettings } from '../../protocol/limits.js';
 import type { ReplicaApi } from '../../replica/replica.js';
 import type { Cancel, SessionOutcome } from '../../replica/sessions.js';
+import { hasLingeringZnodes } from '../../state/session-eviction.js';
 import type { Session } from '../../state/session.js';
 import type { ZooKeeperCredentials } from './credentials.js';
 import type { Moment } from './lease.js';
@@ -11,6 +12,7 @@ import { RecordReader } from './wire/record-reader.js';
 const NO_PASSWORD = new Uint8Array(SECRET_BYTES);
 const MAX_UNAUTHENTICATED = 1024;
 const MAX_UNAUTHENTICATED_PER_ADDRESS = 64;
+const LINGERING_POLL_MS = 100;
 
 /**
  * A ZooKeeper client can show its access key only once it has a session. This limits the sessions that a node
@@ -102,10 +104,11 @@ export class Handshake {
     const { reader } = this.replica;
     if (this.sessionId === 0 && owner.refusalOfNewSession !== null)
       return this.refuse(owner.refusalOfNewSession);
-    if (this.seenZxid <= reader.state.revision) return this.askForSession();
+    if (this.sessionId !== 0 && this.seenZxid <= reader.state.revision) return this.resume();
     this.cancel = reader.reads.wait(() => {
-      if (this.seenZxid <= reader.state.revision) this.askForSession();
-      else owner.drop('it has seen a later zxid than this cluster has');
+      if (this.seenZxid > reader.state.revision) owner.drop('it has seen a later zxid than this cluster has');
+      else if (this.sessionId === 0) this.open();
+      else this.resume();
     });
   }
 
@@ -123,16 +126,25 @@ export class Handshake {
     else if (this.cancel === null) this.closeUnauthenticated();
   }
 
-  private askForSession(): void {
-    const { sessions, reader, random } = this.replica;
-    const { sessionId: id, timeoutMs, owner } = this;
-    if (id !== 0) {
-      const known = reader.state.sessions.get(id);
-      if (known !== undefined && this.port.unproven.isBarred(known)) return this.answer({ status: 'ended' });
-      this.cancel = sessions.resume({ kind: 'zookeeper', id, secret: this.password, timeoutMs }, this.answer);
+  private resume(): void {
+    const { sessions, reader } = this.replica;
+    const { sessionId: id, timeoutMs } = this;
+    const known = reader.state.sessions.get(id);
+    if (known !== undefined && this.port.unproven.isBarred(known)) return this.answer({ status: 'ended' });
+    this.cancel = sessions.resume({ kind: 'zookeeper', id, secret: this.password, timeoutMs }, this.answer);
+  }
+
+  /** Call it after a read barrier, so that this node knows of every expiry that the client was told of. */
+  private open(): void {
+    const { sessions, reader, random, clock } = this.replica;
+    const { timeoutMs, owner } = this;
+    const { access, address, isAdmitted } = owner.credentials;
+    // Recipes find their znodes by name. One that took an ended session's for its own would lose its lock untold.
+    if (hasLingeringZnodes(reader.state, address)) {
+      const timer = clock.after(LINGERING_POLL_MS, () => this.open());
+      this.cancel = () => timer.cancel();
       return;
     }
-    const { access, address, isAdmitted } = owner.credentials;
     const secret = random.bytes(SECRET_BYTES);
     if (!isAdmitted) {
       if (!this.port.unauthenticated.enter(address))
