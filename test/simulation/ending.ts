@@ -17,6 +17,8 @@ const PATIENCE_MS = 40_000;
 const EXPIRY_MS = 6000;
 /** A lease's caller that has gone keeps its place for ten seconds, and may then hold the lock for as long. */
 const LEASE_EXPIRY_MS = 25_000;
+/** From a caller to a follower, and on to the leader, on the slowest network. */
+const SLOW_HOPS_MS = 1000;
 const POLL_MS = 25;
 const AUDITOR: ClientPlan = {
   key: 'admin',
@@ -151,6 +153,9 @@ async function audit(auditor: SdkActor, isServed: () => boolean): Promise<void> 
     await insist(() => setGate(auditor, 'open'));
     if (!isLast) await auditor.sleep(100);
   }
+  // A write whose caller has given up may still be on a slow link, and must land before the keys are deleted.
+  if (auditor.stage.world.schedule.faults.some(({ kind }) => kind === 'slowNetwork'))
+    await auditor.sleep(SLOW_HOPS_MS);
   await insist(() => readAll(auditor));
   const keys = auditor.stage.world.schedule.bulkBytes > 0 ? [...KEYS, ...BULK_KEYS] : KEYS;
   await insist(() => Promise.all(keys.map((key) => remove(auditor, key))));
