@@ -137,7 +137,7 @@ export class Admin {
     const spared = `token ${token} holds ${quotePath(path)} by now, so it was not removed as a waiter`;
     const entry = findEntry(state, path, token);
     if (entry === null) throw new InvalidArgumentError(absent);
-    if (manner.waiter && entry.holds) throw new InvalidArgumentError(spared);
+    if (manner.waiter && isInside(entry)) throw new InvalidArgumentError(spared);
     const others = otherPathsOf(entry);
     if (!others.every((other) => isAllowed(access, 'admin', other))) {
       throw new DeniedError(
@@ -148,7 +148,7 @@ export class Admin {
     const now = (manner.now === true && !manner.waiter) || state.clusterVersion < 2;
     logger.warn({ key: access.name, lock: toName(path), token, now }, 'forcing a release');
     if (now) {
-      const outcome = entry.holds ? 'released' : 'removed';
+      const outcome = isInside(entry) ? 'released' : 'removed';
       await this.commit((done) => sessions.revoke(path, token, access.name, done));
       return { ...report, outcome };
     }

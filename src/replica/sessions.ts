@@ -54,6 +54,8 @@ export interface OpenRequest {
 
 export interface ResumeRequest extends Pick<OpenRequest, 'kind' | 'secret' | 'timeoutMs'> {
   readonly id: number;
+  /** Where a ZooKeeper client connects from now. */
+  readonly address?: string;
 }
 
 export type SessionOutcome =
@@ -129,7 +131,10 @@ export class Sessions {
     });
   }
 
-  resume({ kind, id, secret, timeoutMs }: ResumeRequest, done: (outcome: SessionOutcome) => void): Cancel {
+  resume(
+    { kind, id, secret, timeoutMs, address }: ResumeRequest,
+    done: (outcome: SessionOutcome) => void,
+  ): Cancel {
     // A node that lags might not know the session, or might tell of a grant that has since been revoked.
     let cancel = this.reader.reads.wait(() => {
       const session = this.reader.state.sessions.get(id);
@@ -137,7 +142,7 @@ export class Sessions {
       if (!isProven || session.isZooKeeper !== (kind === 'zookeeper')) done({ status: 'ended' });
       else if (kind === 'sdk') done({ status: 'live', session, renewedAt: -Infinity });
       else if (session.isEvicted) done({ status: 'ended' });
-      else cancel = this.takeOver(session, timeoutMs, done);
+      else cancel = this.takeOver(session, timeoutMs, address, done);
     });
     return () => cancel();
   }
@@ -254,7 +259,7 @@ export class Sessions {
     };
   }
 
-  /** For an operator: ends a session once its holders have stopped. It needs cluster version 2. */
+  /** Ends a session once its holders have stopped, for an operator or an access key that changed. It needs cluster version 2. */
   evictSession({ id }: Session, revokedBy: string | null, done: () => void): Cancel {
     return this.commands.proposeUntilApplied([Cmd.EvictSession, id, revokedBy], WRITE_COST, done);
   }
@@ -329,11 +334,14 @@ export class Sessions {
   private takeOver(
     { id, epoch }: Session,
     timeoutMs: number,
+    address: string | undefined,
     done: (outcome: SessionOutcome) => void,
   ): Cancel {
     const renewedAt = this.clock.now();
     const newEpoch = this.newEpoch();
-    return this.commands.proposeUntilApplied([Cmd.Resume, id, epoch, newEpoch, timeoutMs], OPEN_COST, () => {
+    const plain = [Cmd.Resume, id, epoch, newEpoch, timeoutMs] as const;
+    const command = address && this.reader.state.clusterVersion >= 2 ? ([...plain, address] as const) : plain;
+    return this.commands.proposeUntilApplied(command, OPEN_COST, () => {
       const session = this.reader.state.sessions.get(id);
       if (session === undefined || session.isEvicted) done({ status: 'ended' });
       else done(session.epoch === newEpoch ? { status: 'live', session, renewedAt } : { status: 'taken' });

@@ -97,6 +97,8 @@ export type ResumeCommand = readonly [
   fromEpoch: number,
   toEpoch: number,
   timeoutMs: number,
+  /** From cluster version 2. */
+  address?: string,
 ];
 
 /** Removes those of the containers that are still empty. */

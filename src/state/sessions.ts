@@ -107,11 +107,12 @@ export function open(state: State, command: OpenCommand): Refusal | undefined {
   return undefined;
 }
 
-export function resume(state: State, [, id, fromEpoch, toEpoch, timeoutMs]: ResumeCommand): void {
+export function resume(state: State, [, id, fromEpoch, toEpoch, timeoutMs, address]: ResumeCommand): void {
   const session = state.sessions.get(id);
   if (session?.epoch !== fromEpoch || session.isEvicted) return;
   session.epoch = toEpoch;
   session.timeoutMs = timeoutMs;
+  if (address !== undefined) session.address = detach(address);
   state.refundSession(session, resultsCost(session.results));
   session.results = [];
   renew(state, session);

@@ -112,8 +112,9 @@ scenario(
   "a ZooKeeper client gets no new session while its old one's znodes stand, since recipes would take them for their own",
   { nodes: 3 },
   async (world) => {
-    const client = await world.client();
-    await client.callAll([zk.create('/job'), zk.create('/job/a__lock__', CreateFlag.EphemeralSequential)]);
+    const first = await world.client({ remote: '10.0.0.2:4000' });
+    await first.callAll([zk.create('/job'), zk.create('/job/a__lock__', CreateFlag.EphemeralSequential)]);
+    const client = await world.client({ ...first.ticket, remote: '10.0.0.1:5000' });
     await world.leader.doors.admin.evictSession(FULL_ACCESS, client.ticket!.sessionId, false);
     const isStanding = () => world.leader.replica.state.tree.get('/job/a__lock__0000000000') !== undefined;
     const [node] = world.followers;

@@ -190,6 +190,20 @@ describe('an evicted ZooKeeper holder', () => {
     },
   );
 
+  test("of a Curator semaphore's second permit is inside too", () => {
+    const contest = Contest.withZnode('__lock__');
+    const create = (path, life, isSequential) =>
+      contest.transact(contest.holder, [Action.Create, path, null, null, life, isSequential, 0]);
+    for (const path of ['/pool', '/pool/leases']) create(path, Life.Persistent, false);
+    for (const id of [1, 2]) create(`/pool/leases/_c_${id}-lease-`, Life.Ephemeral, true);
+    const permit = () => contest.state.tree.get('/pool/leases/_c_2-lease-0000000001');
+    contest.apply([Cmd.Evict, '/pool/leases', permit().czxid, false]);
+    contest.live(TIMEOUT_MS);
+    expect(permit()).toBeDefined();
+    contest.live(1);
+    expect(permit()).toBeUndefined();
+  });
+
   test('with a persistent znode has no session to wait for', () => {
     const contest = Contest.withZnode('__lock__', Life.Persistent);
     contest.evict();

@@ -140,7 +140,7 @@ export class ZooKeeperConnection
     const { clock, sessions } = this.replica;
     const lease = new ZooKeeperLease(this.replica, session, renewed, this);
     const ownership = new OwnershipCheck(clock, this.port.unproven, session, this.credentials, () =>
-      this.disown(session),
+      this.drop('it showed no access key for the znodes that its session owns'),
     );
     this.session = session;
     this.attached = {
@@ -208,16 +208,6 @@ export class ZooKeeperConnection
     const { access, address } = this.credentials;
     const who = ['zookeeper', address, 0] as const;
     this.replica.incidents.refused(reason, { session, who, key: access?.name, address });
-  }
-
-  /** Its access keys do not cover its session's znodes, so its client must be told that the session has expired. */
-  private disown(session: Session): void {
-    const { sessions, reader } = this.replica;
-    // Every node must then hold back the client's next session, if that could find any of the old one's znodes.
-    const seesAny = Array.from(session.ephemerals).some(({ path }) => this.credentials.may('read', path));
-    if (seesAny && reader.state.clusterVersion >= 2) sessions.evictSession(session, null, () => {});
-    else this.port.unproven.bar(session);
-    this.drop('it showed no access key for the znodes that its session owns');
   }
 
   private heard(): void {

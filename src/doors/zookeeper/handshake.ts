@@ -129,9 +129,19 @@ export class Handshake {
   private resume(): void {
     const { sessions, reader } = this.replica;
     const { sessionId: id, timeoutMs } = this;
-    const known = reader.state.sessions.get(id);
-    if (known !== undefined && this.port.unproven.isBarred(known)) return this.answer({ status: 'ended' });
-    this.cancel = sessions.resume({ kind: 'zookeeper', id, secret: this.password, timeoutMs }, this.answer);
+    const known = sessions.withSecret(this.password);
+    if (known?.id === id && this.port.unproven.isBarred(known)) {
+      const tell = (): void => this.answer({ status: 'ended' });
+      // Every node must know of the end before the client does, since any may be asked for its next session.
+      if (reader.state.clusterVersion < 2) tell();
+      else this.cancel = sessions.evictSession(known, null, tell);
+      return;
+    }
+    const { address } = this.owner.credentials;
+    this.cancel = sessions.resume(
+      { kind: 'zookeeper', id, secret: this.password, timeoutMs, address },
+      this.answer,
+    );
   }
 
   /** Call it after a read barrier, so that this node knows of every expiry that the client was told of. */

@@ -6,7 +6,7 @@ import type { ZooKeeperCredentials } from './credentials.js';
 // A ZooKeeper client logs in only after it has resumed its session, and resuming renews the session. So a
 // client whose access key was removed or narrowed could keep its locks for ever, by reconnecting.
 //
-// Such a connection renews nothing and is dropped, and the client is then told that its session has
+// Such a connection renews nothing and is dropped, and this node then tells the client that its session has
 // expired. The session is not closed: it runs out, so its holder has the usual time to stop.
 
 /** Clients send their logins first. One that has sent anything has this long to show the key. */
@@ -62,7 +62,10 @@ export class OwnershipCheck {
 
   /** The client has sent a request, and is not proven yet. */
   heard(): void {
-    this.timer ??= this.clock.after(Math.min(LOGIN_MS, this.session.timeoutMs / 2), this.failed);
+    this.timer ??= this.clock.after(Math.min(LOGIN_MS, this.session.timeoutMs / 2), () => {
+      this.unproven.bar(this.session);
+      this.failed();
+    });
   }
 
   stop(): void {

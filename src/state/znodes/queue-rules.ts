@@ -11,6 +11,7 @@ import {
   isCuratorReaderName,
   isCuratorReadRequest,
   isCuratorWriterName,
+  semaphoreOf,
   sequenceOf,
 } from './recipe-names.js';
 import { Action, type CreateStep, Life, type ZnodeStep } from './writes.js';
@@ -45,9 +46,10 @@ export function writerSteppingDown(lock: TreeNode, path: string, session: Sessio
   return first.session === session && isWriter && isReader ? first.znode : null;
 }
 
-/** Whether its owner may be at work in the lock. Curator counts a writer's read lock as held wherever it stands. */
+/** Whether its owner may be at work. Curator counts a permit, or a writer's read lock, as held wherever it stands. */
 export function isInside({ owner, holds, lock }: QueueEntry): boolean {
   if (holds || owner instanceof Claim) return holds;
+  if (semaphoreOf(owner.znode.path) !== null) return true;
   const first = lock.queue?.head?.owner;
   if (first === undefined || first instanceof Claim || first.session !== owner.session) return false;
   return isCuratorWriterName(first.znode.name) && isCuratorReaderName(owner.znode.name);
