@@ -1,7 +1,7 @@
 import { parentOf } from '../../protocol/names.js';
 import { Mode } from '../../protocol/writes.js';
 import { Claim } from '../claim.js';
-import type { QueueEntry } from '../lock-queue.js';
+import type { QueueEntry, ZnodeContender } from '../lock-queue.js';
 import type { Session } from '../session.js';
 import type { State } from '../state.js';
 import { TreeNode } from '../tree-node.js';
@@ -37,22 +37,25 @@ export function isOthersEntry(znode: Znode, session: Session): boolean {
   return Boolean(owner) && owner !== session;
 }
 
+/** The head of the queue, if it is the session's Curator write lock and the path is that of a Curator read lock. */
+function ownWriter(lock: TreeNode, path: string, session: Session | null): ZnodeContender | null {
+  const first = lock.queue?.head?.owner;
+  if (first === undefined || first instanceof Claim || first.session !== session) return null;
+  const isReader = isCuratorReaderName(path.slice(path.lastIndexOf('/')));
+  return isReader && isCuratorWriterName(first.znode.name) ? first : null;
+}
+
 /** The session's write lock, if a new child is the read lock that Curator gives a writer without a wait. */
 export function writerSteppingDown(lock: TreeNode, path: string, session: Session): TreeNode | null {
-  const first = lock.queue?.head?.owner;
-  if (!lock.queue?.claims || first === undefined || first instanceof Claim) return null;
-  const isWriter = first.terms.mode === Mode.Exclusive && isCuratorWriterName(first.znode.name);
-  const isReader = isCuratorReaderName(path.slice(path.lastIndexOf('/')));
-  return first.session === session && isWriter && isReader ? first.znode : null;
+  const writer = lock.queue?.claims ? ownWriter(lock, path, session) : null;
+  return writer?.terms.mode === Mode.Exclusive ? writer.znode : null;
 }
 
 /** Whether its owner may be at work. Curator counts a permit, or a writer's read lock, as held wherever it stands. */
 export function isInside({ owner, holds, lock }: QueueEntry): boolean {
   if (holds || owner instanceof Claim) return holds;
-  if (semaphoreOf(owner.znode.path) !== null) return true;
-  const first = lock.queue?.head?.owner;
-  if (first === undefined || first instanceof Claim || first.session !== owner.session) return false;
-  return isCuratorWriterName(first.znode.name) && isCuratorReaderName(owner.znode.name);
+  const { path } = owner.znode;
+  return semaphoreOf(path) !== null || ownWriter(lock, path, owner.session) !== null;
 }
 
 /** Newer Curator gives that read lock the write lock's number, so that it comes next in the queue. */
